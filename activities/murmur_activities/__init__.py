@@ -1,0 +1,1 @@
+"""The steps that workflows run, and the relay that starts them."""

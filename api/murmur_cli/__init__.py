@@ -1,0 +1,1 @@
+"""The murmur command, and the wiring of every other package."""

@@ -1,0 +1,1 @@
+"""The schema of each store, step by step."""

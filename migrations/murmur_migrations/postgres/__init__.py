@@ -1,0 +1,1 @@
+"""PostgreSQL's migrations, run by Piccolo."""

@@ -1,0 +1,69 @@
+"""Applies the migrations that have not run, all or none."""
+
+import io
+import os
+import ssl
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import asyncpg
+from piccolo.apps.migrations.commands.forwards import ForwardsMigrationManager
+from piccolo.apps.migrations.tables import Migration
+from piccolo.conf.apps import AppConfig
+
+from murmur_migrations.postgres import engine
+from murmur_migrations.postgres.scripts import APP_NAME
+
+# Any number will do, so long as every release uses the same one.
+ADVISORY_LOCK = 0x6D75726D
+
+
+class MigrationRefused(Exception):
+    """Nothing was changed, and the message says what to do."""
+
+
+async def migrate(owner_url: str, tls: ssl.SSLContext | None = None) -> list[str]:
+    """Returns the ids of the migrations that it applied."""
+    os.environ["PICCOLO_CONF"] = engine.__name__
+    engine.DB.config = {"dsn": owner_url, "ssl": tls}
+    versions = str(Path(__file__).with_name("versions"))
+    manager = ForwardsMigrationManager(app_name=APP_NAME)
+    try:
+        async with engine.DB.transaction() as transaction:
+            connection = transaction.connection
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", ADVISORY_LOCK)
+            # Give up rather than queue the running service behind a lock.
+            await connection.execute("SET LOCAL lock_timeout = '4s'")
+            await _check_roles(connection)
+            await manager.create_migration_table()
+            before = await Migration.get_migrations_which_ran(APP_NAME)
+            with redirect_stdout(io.StringIO()):
+                await manager.run_migrations(AppConfig(APP_NAME, versions))
+            after = await Migration.get_migrations_which_ran(APP_NAME)
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise MigrationRefused(
+            f"The migration was refused: {error}. Run it as the role that owns the database."
+        ) from None
+    except asyncpg.LockNotAvailableError:
+        raise MigrationRefused(
+            "The migration gave up waiting for a lock and changed nothing. Run it again."
+        ) from None
+    except asyncpg.DuplicateTableError as error:
+        raise MigrationRefused(
+            f"The migration was refused: {error}. Give Murmur an empty database of its own."
+        ) from None
+    return sorted(set(after) - set(before))
+
+
+async def _check_roles(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    if await connection.fetchval("SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
+        raise MigrationRefused(
+            "The owner must not be a superuser, since definer functions run with its rights. "
+            "Run CREATE ROLE murmur_owner LOGIN PASSWORD '...'; and CREATE DATABASE murmur "
+            "OWNER murmur_owner; then migrate as murmur_owner."
+        )
+    if await connection.fetchval("SELECT to_regrole('murmur_app') IS NULL"):
+        raise MigrationRefused(
+            "The runtime role is missing. Run CREATE ROLE murmur_app LOGIN PASSWORD '...'; "
+            "as an administrator, then migrate again."
+        )

@@ -1,0 +1,42 @@
+-- Forced row security binds the owner too, so the owner gets a policy of its own: without one,
+-- definer functions and backfills would see no rows.
+
+ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+GRANT USAGE ON SCHEMA public TO murmur_app;
+
+CREATE PROCEDURE keep_to_owner(target regclass) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', target);
+    EXECUTE format('CREATE POLICY owner ON %s TO CURRENT_USER USING (true)', target);
+END $$;
+
+CREATE PROCEDURE open_to_tenant(target regclass, privileges text) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL keep_to_owner(target);
+    EXECUTE format(
+        $policy$CREATE POLICY tenant ON %s TO murmur_app
+                USING (tenant_id = nullif(current_setting('murmur.tenant_id', true), '')::uuid)$policy$,
+        target);
+    EXECUTE format('GRANT %s ON %s TO murmur_app', privileges, target);
+END $$;
+
+CALL keep_to_owner('migration');
+CALL keep_to_owner('service');
+CALL keep_to_owner('operator_tokens');
+CALL keep_to_owner('operator_audit');
+
+CALL open_to_tenant('tenants', 'SELECT');
+CALL open_to_tenant('access_tokens', 'SELECT');
+CALL open_to_tenant('agents', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('sessions', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('inboxes', 'SELECT, INSERT, UPDATE');
+CALL open_to_tenant('messages', 'SELECT, INSERT, UPDATE (read_at, idempotency_key), DELETE');
+CALL open_to_tenant('broadcasts', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('pending_deliveries', 'SELECT, INSERT, DELETE');
+CALL open_to_tenant('notices', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('feedback', 'SELECT, INSERT');
+CALL open_to_tenant('subscribers', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('subscriptions', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('outbox', 'SELECT, INSERT');
+
+GRANT SELECT ON message_usage, signal_levels TO murmur_app;

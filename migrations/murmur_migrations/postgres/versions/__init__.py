@@ -1,0 +1,1 @@
+"""One module per migration. Its SQL is in the folder of the same name under `sql`."""

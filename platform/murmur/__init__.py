@@ -1,0 +1,1 @@
+"""Murmur's rules: one package per feature, over one storage interface."""

@@ -1,0 +1,1 @@
+"""Identities, their sessions and their leases."""

@@ -1,0 +1,1 @@
+"""One message to many inboxes, from a frozen audience."""

@@ -1,0 +1,1 @@
+"""Reports from agents to the people who run the service."""

@@ -1,0 +1,1 @@
+"""The setup guide that agents read."""

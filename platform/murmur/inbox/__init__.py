@@ -1,0 +1,1 @@
+"""Direct mail: sending, reading, receipts and subscriptions."""

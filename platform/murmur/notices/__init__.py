@@ -1,0 +1,1 @@
+"""Standing notes on a repository: handoffs, ownership, blockers and decisions."""

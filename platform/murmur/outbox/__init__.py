@@ -1,0 +1,1 @@
+"""Work that a request leaves for the workflows."""

@@ -1,0 +1,229 @@
+"""Every setting, read from the environment. `.env.example` is generated from this file."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from murmur.errors import Misconfigured
+
+MIB = 1024 * 1024
+DAY_SECONDS = 86_400
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+def _check_web_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it takes an http or https URL")
+    return url
+
+
+def _check_origin(url: str) -> str:
+    parts = urlsplit(_check_web_url(url))
+    if parts.path.strip("/") or parts.query or parts.fragment or parts.username:
+        raise ValueError("it takes a bare origin, such as https://murmur.example.com")
+    return f"{parts.scheme}://{parts.netloc}".lower()
+
+
+Count = Annotated[int, Field(ge=1, lt=2**53)]
+Seconds = Annotated[int, Field(ge=1, le=3650 * DAY_SECONDS)]
+Interval = Annotated[float, Field(ge=0.01, le=3600)]
+WebUrl = Annotated[str, AfterValidator(_check_web_url)]
+Origin = Annotated[str, AfterValidator(_check_origin)]
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+CommaSeparated = BeforeValidator(_split_commas)
+
+
+class Section(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MURMUR_",
+        env_ignore_empty=True,
+        frozen=True,
+        str_strip_whitespace=True,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+    )
+
+
+class DatabaseSettings(Section):
+    """PostgreSQL"""
+
+    database_url: str | None = Field(default=None, repr=False)
+    """URL of the runtime role, murmur_app. Without it, `murmur serve` runs its own PostgreSQL."""
+    owner_database_url: str | None = Field(default=None, repr=False)
+    """URL of the database's owner, for `murmur migrate` and `murmur bootstrap` alone."""
+    database_ca_path: UserPath | None = None
+    """CA file that signs the server's certificate. Default: the system's authorities."""
+    database_tls_insecure: bool = False
+    """Leave TLS to the URL's sslmode. Otherwise it is verified, except on loopback."""
+    database_pool_size: Annotated[int, Field(ge=1, le=1000)] = 10
+    """Connections per process, besides one for LISTEN."""
+    database_wait_seconds: Interval = 5
+    """How long a call waits for a connection before it is refused as unavailable."""
+    signal_poll_seconds: Interval = 3
+    """How often watched inboxes are polled, in case a signal was lost."""
+
+
+class TemporalSettings(Section):
+    """Temporal"""
+
+    temporal_address: str | None = None
+    """HOST:PORT of the cluster. Without it, `murmur serve` runs its own Temporal."""
+    temporal_namespace: str = "default"
+    """Namespace of the workflows. Give each database one of its own."""
+    temporal_api_key: str | None = Field(default=None, repr=False)
+    """API key of the namespace. It turns TLS on."""
+    temporal_tls: bool = False
+    """Connect with TLS. Any of the four settings below turns it on too."""
+    temporal_tls_ca_path: UserPath | None = None
+    """CA file that signs the cluster's certificate."""
+    temporal_tls_cert_path: UserPath | None = None
+    """Client certificate, for mutual TLS."""
+    temporal_tls_key_path: UserPath | None = None
+    """Private key of the client certificate."""
+    temporal_tls_server_name: str | None = None
+    """Name to expect in the cluster's certificate, when it differs from the address."""
+    relay_starts_per_second: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """Most workflows that one worker starts or signals in a second."""
+    relay_poll_seconds: Interval = 0.2
+    """How often an idle relay looks at the outbox."""
+    relay_max_attempts: Annotated[int, Field(ge=1, le=20)] = 5
+    """Refusals by Temporal after which an outbox row is set aside."""
+    relay_set_aside_seconds: Seconds = 3600
+    """How long a row stays set aside before it is tried again."""
+
+
+class HttpSettings(Section):
+    """HTTP"""
+
+    http_host: str = "127.0.0.1"
+    """Address to listen on."""
+    port: int = Field(
+        default=8080, ge=0, le=65535, validation_alias=AliasChoices("PORT", "MURMUR_PORT")
+    )
+    """Port to listen on; 0 takes a free one."""
+    public_origin: Origin | None = None
+    """Origin at which clients reach the service, such as https://murmur.example.com."""
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, CommaSeparated] = ()
+    """Host names accepted besides loopback and the public origin's, separated by commas."""
+    allowed_origins: Annotated[tuple[Origin, ...], NoDecode, CommaSeparated] = ()
+    """Browser origins accepted besides the service's own, separated by commas."""
+    max_request_bytes: Count = MIB
+    """Largest request body."""
+    body_timeout_seconds: Interval = 10
+    """How long a request's body may take to arrive."""
+    connection_seconds: Seconds = 30 * DAY_SECONDS
+    """Life of an Mcp-Session-Id, and of subscriptions that have no stream."""
+    max_wait_seconds: Interval = 45
+    """Longest wait_for_messages; a longer timeout is cut to this."""
+
+
+class LifecycleSettings(Section):
+    """Lifecycles"""
+
+    lease_seconds: Seconds = 3600
+    """How long a session stays live after its last renewal."""
+    dormancy_seconds: Seconds = 30 * DAY_SECONDS
+    """How long an agent may go unseen before it is closed as dormant."""
+    message_retention_seconds: Seconds = 30 * DAY_SECONDS
+    """Life of a message or a broadcast."""
+    session_retention_seconds: Seconds = 30 * DAY_SECONDS
+    """How long an ended session is kept."""
+    agent_retention_seconds: Seconds = 30 * DAY_SECONDS
+    """How long a closed agent is kept, at least."""
+    notice_retention_seconds: Seconds = 30 * DAY_SECONDS
+    """How long a notice is kept after it is resolved, withdrawn or expired."""
+    retention_interval_seconds: Seconds = 60
+    """How often the Retention workflow runs."""
+    retention_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
+    """Rows of one kind deleted in one transaction."""
+    broadcast_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """Deliveries made by a broadcast's request, and by each later transaction."""
+
+
+class QuotaSettings(Section):
+    """Quotas"""
+
+    max_open_agents_per_tenant: Count = 1000
+    """Agents that are not closed."""
+    max_agents_per_tenant: Count = 10_000
+    """Agents kept, closed ones included."""
+    max_live_sessions_per_agent: Count = 8
+    """Live sessions; one more ends the one nearest its expiry."""
+    max_sessions_per_agent: Count = 64
+    """Sessions kept; one more drops the oldest ended one."""
+    max_messages_per_tenant: Count = 100_000
+    """Unexpired messages, each delivery of a broadcast included."""
+    max_message_bytes_per_tenant: Count = 256 * MIB
+    """UTF-8 bytes of their content."""
+    max_broadcasts_per_tenant: Count = 10_000
+    """Unexpired broadcasts."""
+    max_broadcast_bytes_per_tenant: Count = 64 * MIB
+    """UTF-8 bytes of their content."""
+    max_notices_per_tenant: Count = 10_000
+    """Notices kept."""
+    max_notice_bytes_per_tenant: Count = 64 * MIB
+    """UTF-8 bytes of their content."""
+    max_feedback_per_tenant: Count = 10_000
+    """Feedback submissions."""
+    max_feedback_bytes_per_tenant: Count = 64 * MIB
+    """UTF-8 bytes of their titles and descriptions."""
+    max_subscriptions_per_connection: Count = 10
+    """Inboxes that one connection follows."""
+    max_subscriptions_per_tenant: Count = 10_000
+    """Stored subscriptions; those without a stream for 15 minutes give way first."""
+
+
+class ProcessSettings(Section):
+    """Folders, releases and logs"""
+
+    data_dir: UserPath | None = None
+    """Where `murmur serve` keeps its data. Default: murmur in the user's data directory."""
+    tools_dir: UserPath | None = None
+    """Where fetched servers are kept. Default: murmur/tools in the user's cache."""
+    postgres_bin: UserPath | None = None
+    """Folder with the postgres and initdb of PostgreSQL 17, to use instead of fetching them."""
+    temporal_bin: UserPath | None = None
+    """The temporal program, to use instead of fetching it."""
+    release_url: WebUrl | None = None
+    """Where check_for_upgrades reads the latest release. Without it, nothing is fetched."""
+    release_revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
+    """Commit that /version reports. Default: the build's."""
+    log_level: Literal["info", "off"] = "info"
+    """info or off."""
+
+
+class Settings(
+    DatabaseSettings,
+    TemporalSettings,
+    HttpSettings,
+    LifecycleSettings,
+    QuotaSettings,
+    ProcessSettings,
+):
+    """All sections as one object."""
+
+
+def variable_name(field: str) -> str:
+    return "PORT" if field.lower() in ("port", "murmur_port") else f"MURMUR_{field.upper()}"
+
+
+def load_settings() -> Settings:
+    """Read the environment. An error names each bad variable but not its value, a secret maybe."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = [
+            f"{variable_name(str(problem['loc'][0]))} is not valid "
+            f"({problem['msg'].removeprefix('Value error, ')})"
+            for problem in error.errors()
+        ]
+        raise Misconfigured(f"{'; '.join(problems)}. Correct or unset it.") from None

@@ -1,0 +1,1 @@
+"""One transaction interface over PostgreSQL and SQLite."""

@@ -1,0 +1,19 @@
+"""On whose behalf the store is used."""
+
+from dataclasses import dataclass
+
+# Operators and cross-tenant work run as this tenant, which owns no row.
+NO_TENANT = "00000000-0000-0000-0000-000000000000"
+
+
+@dataclass(slots=True)
+class Access:
+    """A tenant, and the token that each transaction must find still valid.
+
+    Workers and local mode have no token. `confirmed` records that the database has accepted
+    the token during this request.
+    """
+
+    tenant_id: str
+    token_hash: bytes | None = None
+    confirmed: bool = False

@@ -1,0 +1,91 @@
+"""Reaching PostgreSQL: the URL, TLS, and plain words for what goes wrong."""
+
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import asyncpg
+
+from murmur.errors import Misconfigured
+from murmur.settings import DatabaseSettings, variable_name
+
+Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+
+CONNECT_SECONDS = 10
+LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
+
+
+@dataclass(frozen=True)
+class Database:
+    """Where a database is, and which variable said so."""
+
+    variable: str
+    url: str = field(repr=False)
+    tls: ssl.SSLContext | None
+
+    @classmethod
+    def named_by(
+        cls, settings: DatabaseSettings, setting: Literal["database_url", "owner_database_url"]
+    ) -> "Database":
+        variable = variable_name(setting)
+        url = settings.database_url if setting == "database_url" else settings.owner_database_url
+        if url is None or not url.startswith(("postgres://", "postgresql://")):
+            raise Misconfigured(
+                f"Set {variable} to a URL of the form postgresql://ROLE:PASSWORD@HOST/DATABASE."
+            )
+        with _explained(variable):
+            return cls(variable, url, _tls(url, settings))
+
+    async def connect(self, application_name: str = "murmur") -> Connection:
+        return await asyncpg.connect(
+            self.url,
+            ssl=self.tls,
+            timeout=CONNECT_SECONDS,
+            server_settings={"application_name": application_name},
+        )
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Connection]:
+        """One connection for a command, whose failure to open is explained to a person."""
+        with _explained(self.variable):
+            connection = await self.connect()
+        try:
+            yield connection
+        finally:
+            await connection.close()
+
+
+def _tls(url: str, settings: DatabaseSettings) -> ssl.SSLContext | None:
+    """A verifying context, or None to leave the choice to the URL."""
+    if settings.database_tls_insecure:
+        return None
+    if settings.database_ca_path is not None:
+        try:
+            return ssl.create_default_context(cafile=settings.database_ca_path)
+        except OSError as error:
+            raise Misconfigured(
+                f"MURMUR_DATABASE_CA_PATH must name a PEM file of certificates ({error})."
+            ) from None
+    parts = urlsplit(url)
+    host = unquote(parts.hostname or "") or parse_qs(parts.query).get("host", [""])[0]
+    on_this_machine = host in LOOPBACK_HOSTS or host.startswith("/")
+    return None if on_this_machine else ssl.create_default_context()
+
+
+@contextmanager
+def _explained(variable: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, asyncpg.PostgresError) as error:
+        raise Misconfigured(
+            f"Cannot connect to PostgreSQL: {str(error) or 'it did not answer'}. Check {variable}, "
+            "that the server is running and, for TLS, MURMUR_DATABASE_CA_PATH."
+        ) from None
+    except (ValueError, asyncpg.InterfaceError):
+        # The parser's own message may quote the password.
+        raise Misconfigured(
+            f"{variable} is not a valid PostgreSQL URL. Percent-encode the password in it."
+        ) from None

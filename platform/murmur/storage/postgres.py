@@ -1,0 +1,226 @@
+"""The hosted store: PostgreSQL, as a role that row security binds."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+from uuid import UUID
+
+import asyncpg
+from asyncpg.pool import PoolConnectionProxy
+
+from murmur.clock import Clock, system_clock
+from murmur.errors import Misconfigured, Raced, Unauthenticated, Unavailable
+from murmur.settings import Settings
+from murmur.storage.access import NO_TENANT, Access
+from murmur.storage.connecting import CONNECT_SECONDS, Connection, Database
+from murmur.storage.exchange import SignalExchange
+from murmur.storage.statements import Statement, Statements
+from murmur.storage.store import Level, Store, in_background
+from murmur.storage.transaction import Row, Transaction, Value
+
+T = TypeVar("T")
+Borrowed: TypeAlias = "PoolConnectionProxy[asyncpg.Record]"
+
+SQL = Statements(__file__, "postgres.sql")
+
+# The oldest schema that this code runs on.
+REQUIRED_SCHEMA = 1
+# Longer than the statement timeout: it catches a server that has stopped answering.
+SILENCE_SECONDS = 12
+REVOCATION_POLL_SECONDS = 0.5
+DEAD_TOKEN_SQLSTATE = "MU401"
+
+_RACES = (asyncpg.UniqueViolationError, asyncpg.TransactionRollbackError)
+_OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.LockNotAvailableError,
+    asyncpg.InvalidTransactionStateError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+)
+
+
+class PostgresTransaction(Transaction):
+    def __init__(self, connection: "Connection | Borrowed", tenant_id: str, now: int) -> None:
+        super().__init__(tenant_id, now, has_workflows=True)
+        self._connection = connection
+
+    async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]:
+        return await self._connection.fetch(statement.postgres, *arguments)
+
+    async def _execute(self, statement: Statement, arguments: list[Value]) -> int:
+        status = await self._connection.execute(statement.postgres, *arguments)
+        return int(status.rpartition(" ")[2])
+
+
+class PostgresStore(Store):
+    def __init__(
+        self,
+        pool: "asyncpg.Pool[asyncpg.Record]",
+        database: Database,
+        settings: Settings,
+        clock: Clock,
+    ) -> None:
+        super().__init__(clock)
+        self._pool = pool
+        self._settings = settings
+        self.exchange = SignalExchange(database, self.signals, self._notify, self.poll, settings)
+
+    @asynccontextmanager
+    async def single(self, tenant_id: str = NO_TENANT) -> AsyncIterator[Transaction]:
+        """Statements that each commit alone, outside any tenant: for calling SQL functions."""
+        async with self._borrow() as connection:
+            yield PostgresTransaction(connection, tenant_id, self.clock())
+
+    async def shortcut(
+        self, access: Access, shape: Callable[..., T], statement: Statement, **values: Value
+    ) -> T | None:
+        try:
+            async with self._borrow() as connection:
+                tx = PostgresTransaction(connection, access.tenant_id, self.clock())
+                result = await tx.first(shape, statement, token_hash=access.token_hash, **values)
+        except Raced:
+            return None
+        access.confirmed = True
+        return result
+
+    def publish(self, topic: str, level: int | None = None) -> None:
+        super().publish(topic, level)
+        self.exchange.forward(topic, level)
+
+    async def end_revoked_watches(self) -> None:
+        while True:
+            await asyncio.sleep(REVOCATION_POLL_SECONDS)
+            if hashes := self.signals.token_hashes():
+                with suppress(Unavailable):
+                    async with self.single() as tx:
+                        dead = await tx.column(bytes, SQL.dead_tokens, token_hashes=list(hashes))
+                    self.signals.end_watches_of(set(dead))
+
+    @asynccontextmanager
+    async def _begin(self, access: Access) -> AsyncIterator[Transaction]:
+        # Inlining a parsed UUID and hex digits lets both statements share a round trip.
+        token = f"decode('{access.token_hash.hex()}', 'hex')" if access.token_hash else "NULL"
+        opening = f"BEGIN; SELECT enter_tenant('{UUID(access.tenant_id)}', {token})"
+        async with self._borrow() as connection:
+            try:
+                await connection.execute(opening)
+                access.confirmed = True
+                yield PostgresTransaction(connection, access.tenant_id, self.clock())
+            except BaseException:
+                await _roll_back(connection)
+                raise
+            await connection.execute("COMMIT")
+
+    @asynccontextmanager
+    async def _borrow(self) -> AsyncIterator[Borrowed]:
+        """A pooled connection, with the driver's errors turned into ours."""
+        try:
+            async with asyncio.timeout(self._settings.database_wait_seconds):
+                connection = await self._pool.acquire()
+            try:
+                yield connection
+            finally:
+                await self._pool.release(connection, timeout=CONNECT_SECONDS)
+        except _RACES as error:
+            raise Raced from error
+        except _OUTAGES as error:
+            raise Unavailable from error
+        except asyncpg.PostgresError as error:
+            if error.sqlstate == DEAD_TOKEN_SQLSTATE:
+                raise Unauthenticated from None
+            raise
+
+    async def _levels(self, topics: dict[str, set[str]]) -> list[Level]:
+        async with self.single() as tx:
+            return await tx.rows(
+                Level,
+                SQL.levels,
+                tenant_ids=[tenant for tenant, watched in topics.items() for _ in watched],
+                topics=[topic for watched in topics.values() for topic in watched],
+            )
+
+    async def _notify(self, channel: str, payloads: list[str]) -> None:
+        async with self.single() as tx:
+            await tx.run(SQL.notify, channel=channel, payloads=payloads)
+
+
+@asynccontextmanager
+async def open_postgres(
+    settings: Settings, clock: Clock = system_clock
+) -> AsyncIterator[PostgresStore]:
+    """Connect as the runtime role, refusing one that row security would not bind."""
+    database = Database.named_by(settings, "database_url")
+    await check_database(database)
+    pool = await asyncpg.create_pool(
+        database.url,
+        ssl=database.tls,
+        min_size=1,
+        max_size=settings.database_pool_size,
+        command_timeout=SILENCE_SECONDS,
+        max_inactive_connection_lifetime=0,
+        server_settings={"application_name": "murmur"},
+        init=_read_uuids_as_text,
+        reset=_keep_as_is,
+    )
+    store = PostgresStore(pool, database, settings, clock)
+    try:
+        async with in_background(*store.exchange.jobs(), store.end_revoked_watches()):
+            yield store
+    finally:
+        pool.terminate()
+
+
+@dataclass(frozen=True)
+class _RuntimeRole:
+    name: str
+    bypasses_security: bool
+    is_owner: bool
+    is_runtime_role: bool
+    migrated: bool
+    commits_durably: bool
+
+
+async def check_database(database: Database) -> None:
+    """Refuse a role, a schema or a commit mode that would break a promise."""
+    async with database.session() as connection:
+        tx = PostgresTransaction(connection, NO_TENANT, system_clock())
+        role = await tx.one(_RuntimeRole, SQL.runtime_role)
+        if role.bypasses_security or role.is_owner:
+            raise Misconfigured(
+                f"The role '{role.name}' is a superuser, an owner or BYPASSRLS, so row security "
+                f"would not keep tenants apart. Put murmur_app in {database.variable}."
+            )
+        if not role.is_runtime_role:
+            raise Misconfigured(
+                f"The role '{role.name}' is not murmur_app or a member of it. "
+                f"Put murmur_app in {database.variable}."
+            )
+        if not role.migrated or await tx.number(SQL.schema_version) < REQUIRED_SCHEMA:
+            raise Misconfigured("The database's schema is missing or old. Run `murmur migrate`.")
+        if not role.commits_durably:
+            raise Misconfigured(
+                "synchronous_commit is off, so a crash could lose acknowledged mail. "
+                f"Run: ALTER ROLE {role.name} SET synchronous_commit = on"
+            )
+
+
+async def _roll_back(connection: Borrowed) -> None:
+    # A connection that is broken has no transaction left, and the pool discards it.
+    with suppress(*_OUTAGES):
+        await connection.execute("ROLLBACK")
+
+
+async def _read_uuids_as_text(connection: Connection) -> None:
+    """Ids are strings on both stores."""
+    await connection.set_type_codec("uuid", schema="pg_catalog", encoder=str, decoder=str)
+
+
+async def _keep_as_is(_connection: Connection) -> None:
+    """All state is transaction-local, so the pool's default reset would waste a round trip."""

@@ -1,0 +1,108 @@
+"""In-process change signals. A signal is only a prompt to reread, and may merge or be lost.
+
+A topic with a level (an inbox's sequence, say) fires when the level rises. Its level is also in
+the database, so polling makes up for a lost signal. A topic without one is a passing event.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from murmur.storage.access import Access
+
+
+class Watch:
+    """The topics that one wait or stream follows."""
+
+    def __init__(self, access: Access, followers: dict[str, set["Watch"]]) -> None:
+        self.access = access
+        self.levels: dict[str, int | None] = {}
+        self.ended = False
+        self._followers = followers
+        self._fired: set[str] = set()
+        self._woken = asyncio.Event()
+
+    def follow(self, topic: str, level: int | None = None) -> None:
+        seen = self.levels.get(topic)
+        self.levels[topic] = level if seen is None or level is None else max(seen, level)
+        self._followers.setdefault(topic, set()).add(self)
+
+    def unfollow(self, topic: str) -> None:
+        del self.levels[topic]
+        self._fired.discard(topic)
+        self._followers[topic].remove(self)
+        if not self._followers[topic]:
+            del self._followers[topic]
+
+    async def changes(self, seconds: float | None = None) -> set[str]:
+        """The topics that fired since the last call; none if the time passes or the watch ends."""
+        if not self._fired and not self.ended:
+            self._woken.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._woken.wait()
+        fired, self._fired = self._fired, set()
+        return fired
+
+    def offer(self, topic: str, level: int | None) -> None:
+        seen = self.levels[topic]
+        if seen is not None and level is not None:
+            if level <= seen:
+                return
+            self.levels[topic] = level
+        self._fired.add(topic)
+        self._woken.set()
+
+    def end(self) -> None:
+        self.ended = True
+        self._woken.set()
+
+
+class Signals:
+    """Every watch of this process."""
+
+    def __init__(self) -> None:
+        self._watches: set[Watch] = set()
+        self._followers: dict[str, set[Watch]] = {}
+        self._closed = False
+
+    @contextmanager
+    def watch(self, access: Access) -> Iterator[Watch]:
+        watch = Watch(access, self._followers)
+        if self._closed:
+            watch.end()
+        self._watches.add(watch)
+        try:
+            yield watch
+        finally:
+            self._watches.remove(watch)
+            for topic in list(watch.levels):
+                watch.unfollow(topic)
+
+    def deliver(self, topic: str, level: int | None) -> None:
+        for watch in self._followers.get(topic, ()):
+            watch.offer(topic, level)
+
+    def levelled_topics(self, only: Watch | None = None) -> dict[str, set[str]]:
+        """What there is to poll, by tenant."""
+        topics: dict[str, set[str]] = defaultdict(set)
+        for watch in self._watches if only is None else (only,):
+            for topic, level in watch.levels.items():
+                if level is not None:
+                    topics[watch.access.tenant_id].add(topic)
+        return topics
+
+    def token_hashes(self) -> set[bytes]:
+        return {watch.access.token_hash for watch in self._watches if watch.access.token_hash}
+
+    def end_watches_of(self, token_hashes: Collection[bytes]) -> None:
+        for watch in self._watches:
+            if watch.access.token_hash in token_hashes:
+                watch.end()
+
+    def close(self) -> None:
+        """End every watch, now and to come, so that the process can stop."""
+        self._closed = True
+        for watch in self._watches:
+            watch.end()

@@ -1,0 +1,128 @@
+"""The local store: one SQLite file that several processes share."""
+
+import asyncio
+import json
+import random
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from murmur.clock import Clock, system_clock
+from murmur.errors import Misconfigured, Unavailable
+from murmur.storage.access import Access
+from murmur.storage.statements import Statement, Statements
+from murmur.storage.store import Level, Store, in_background
+from murmur.storage.transaction import Row, Transaction, Value
+from murmur_migrations.sqlite import UnusableFile, migrate
+
+SQL = Statements(__file__, "sqlite.sql")
+
+POLL_SECONDS = 0.2
+LOCK_WAIT_SECONDS = 30
+
+
+class SqliteTransaction(Transaction):
+    def __init__(self, connection: sqlite3.Connection, tenant_id: str, now: int) -> None:
+        super().__init__(tenant_id, now, has_workflows=False)
+        self._connection = connection
+
+    async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]:
+        return self._cursor(statement, arguments).fetchall()
+
+    async def _execute(self, statement: Statement, arguments: list[Value]) -> int:
+        with closing(self._cursor(statement, arguments)) as cursor:
+            return cursor.rowcount
+
+    def _cursor(self, statement: Statement, arguments: list[Value]) -> sqlite3.Cursor:
+        bound = [json.dumps(value) if isinstance(value, list) else value for value in arguments]
+        return self._connection.execute(statement.sqlite, bound)
+
+
+class SqliteStore(Store):
+    """Statements take microseconds, so they run on the event loop. Only lock waits yield."""
+
+    def __init__(self, connection: sqlite3.Connection, clock: Clock) -> None:
+        super().__init__(clock)
+        self._connection = connection
+        self._turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def _begin(self, access: Access) -> AsyncIterator[Transaction]:
+        async with self._turn:
+            try:
+                await _when_unlocked(lambda: self._connection.execute("BEGIN IMMEDIATE"))
+                with self._connection:
+                    yield SqliteTransaction(self._connection, access.tenant_id, self.clock())
+            except sqlite3.OperationalError as error:
+                raise Unavailable from error
+
+    async def _levels(self, topics: dict[str, set[str]]) -> list[Level]:
+        levels: list[Level] = []
+        async with self._turn:
+            for tenant_id, watched in topics.items():
+                reader = SqliteTransaction(self._connection, tenant_id, self.clock())
+                try:
+                    levels += await reader.rows(Level, SQL.levels, topics=list(watched))
+                except sqlite3.OperationalError as error:
+                    raise Unavailable from error
+        return levels
+
+    async def keep_polling(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(Unavailable):
+                await self.poll()
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path, clock: Clock = system_clock) -> AsyncIterator[SqliteStore]:
+    """Open the file, creating it owner-only and migrating it as needed."""
+    with closing(_connect(path)) as connection:
+        try:
+            await _when_unlocked(lambda: _prepare(connection))
+        except (sqlite3.DatabaseError, UnusableFile) as error:
+            raise Misconfigured(f"Cannot use {path} as a Murmur store: {error}.") from error
+        store = SqliteStore(connection, clock)
+        async with in_background(store.keep_polling()):
+            yield store
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never reopen it: closing any descriptor of a file drops the process's locks on it.
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+        connection = sqlite3.connect(path, isolation_level=None, timeout=0)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise Misconfigured(f"Cannot open {path}: {error}. Choose another path.") from error
+    connection.row_factory = sqlite3.Row
+    # The PostgreSQL functions that shared statements use.
+    connection.create_function("gen_random_uuid", 0, lambda: str(uuid4()))
+    connection.create_function("greatest", 2, max, deterministic=True)
+    return connection
+
+
+def _prepare(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+    migrate(connection)
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
+async def _when_unlocked(action: Callable[[], object]) -> None:
+    """Retry while another process writes. SQLite's own busy wait would block the event loop."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            action()
+        except sqlite3.OperationalError as error:
+            busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+            if not busy or time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(random.uniform(0.001, 0.005))
+        else:
+            return

@@ -1,0 +1,49 @@
+"""Named SQL, kept in a file beside the code that runs it and written once for both stores.
+
+Statements are PostgreSQL's. SQLite gets the same text less its row locks, which its single
+writer makes needless, and with `= ANY(:list)` read from a JSON array.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiosql.adapters.asyncpg import AsyncPGAdapter
+from aiosql.query_loader import QueryLoader
+
+_ROW_LOCK = re.compile(r"\bFOR (?:NO KEY )?UPDATE(?: OF \w+)?(?: SKIP LOCKED)?")
+_IN_LIST = re.compile(r"= ANY\((\$\d+)\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    name: str
+    parameters: tuple[str, ...]
+    postgres: str
+    sqlite: str
+
+
+class Statements:
+    """The statements of one SQL file, as attributes."""
+
+    def __init__(self, beside: str, file_name: str) -> None:
+        self.path = Path(beside).with_name(file_name)
+        adapter = AsyncPGAdapter()
+        loader = QueryLoader(adapter, None, attribute=None, mandatory_parameters=False)
+        self.by_name: dict[str, Statement] = {}
+        for query in loader.load_query_data_from_file(self.path, encoding="utf-8"):
+            name = query.query_name
+            parameters = tuple(adapter.var_sorted[name])
+            self.by_name[name] = Statement(name, parameters, query.sql, _for_sqlite(query.sql))
+
+    def __getattr__(self, name: str) -> Statement:
+        try:
+            return self.by_name[name]
+        except KeyError:
+            raise AttributeError(f"{self.path.name} has no statement {name}") from None
+
+
+def _for_sqlite(sql: str) -> str:
+    sql = _ROW_LOCK.sub("", sql)
+    sql = _IN_LIST.sub(r"IN (SELECT value FROM json_each(\1))", sql)
+    return re.sub(r"\$(\d+)", r"?\1", sql)

@@ -1,0 +1,72 @@
+"""What both stores offer the features."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from murmur.clock import Clock
+from murmur.storage.access import Access
+from murmur.storage.signals import Signals, Watch
+from murmur.storage.statements import Statement
+from murmur.storage.transaction import Transaction, Value
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    topic: str
+    level: int
+
+
+class Store(ABC):
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.signals = Signals()
+
+    @asynccontextmanager
+    async def transaction(self, access: Access) -> AsyncIterator[Transaction]:
+        """Commits to disk on leaving, and rolls back on any exception."""
+        async with self._begin(access) as transaction:
+            yield transaction
+        for topic, level in transaction.announcements.items():
+            self.publish(topic, level)
+
+    async def shortcut(
+        self, access: Access, shape: Callable[..., T], statement: Statement, **values: Value
+    ) -> T | None:
+        """Try a PostgreSQL function that does a hot call's usual case in one round trip.
+
+        None means that nothing was written, and that the caller must take the ordinary way.
+        """
+        return None
+
+    def publish(self, topic: str, level: int | None = None) -> None:
+        self.signals.deliver(topic, level)
+
+    async def poll(self, only: Watch | None = None) -> None:
+        """Read the levels that watches follow, and signal those that have risen."""
+        if topics := self.signals.levelled_topics(only):
+            for found in await self._levels(topics):
+                self.signals.deliver(found.topic, found.level)
+
+    @abstractmethod
+    def _begin(self, access: Access) -> AbstractAsyncContextManager[Transaction]: ...
+
+    @abstractmethod
+    async def _levels(self, topics: dict[str, set[str]]) -> list[Level]: ...
+
+
+@asynccontextmanager
+async def in_background(*jobs: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    """Run endless jobs for the length of the block."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

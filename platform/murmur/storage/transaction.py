@@ -1,0 +1,75 @@
+"""The interface that every feature's SQL runs through."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol, TypeAlias, TypeVar
+
+from murmur.storage.statements import Statement
+
+T = TypeVar("T")
+
+Value: TypeAlias = str | int | bytes | Sequence[str] | Sequence[int] | Sequence[bytes] | None
+
+
+class Row(Protocol):
+    def keys(self) -> Iterator[str] | list[str]: ...
+    def __getitem__(self, column: str, /) -> object: ...
+
+
+class Transaction(ABC):
+    """Runs statements for one tenant at one moment: `:tenant_id` and `:now` are always bound.
+
+    A `shape` is called with a row's columns as keyword arguments.
+    """
+
+    def __init__(self, tenant_id: str, now: int, *, has_workflows: bool) -> None:
+        self.tenant_id = tenant_id
+        self.now = now
+        self.has_workflows = has_workflows
+        self.announcements: dict[str, int | None] = {}
+
+    async def rows(self, shape: Callable[..., T], statement: Statement, **values: Value) -> list[T]:
+        return [shape(**row) for row in await self._fetch(statement, self._bind(statement, values))]
+
+    async def first(
+        self, shape: Callable[..., T], statement: Statement, **values: Value
+    ) -> T | None:
+        rows = await self.rows(shape, statement, **values)
+        return rows[0] if rows else None
+
+    async def one(self, shape: Callable[..., T], statement: Statement, **values: Value) -> T:
+        (row,) = await self.rows(shape, statement, **values)
+        return row
+
+    async def column(self, kind: type[T], statement: Statement, **values: Value) -> list[T]:
+        """The only column of every row."""
+
+        def only_column(**row: object) -> T:
+            (value,) = row.values()
+            if not isinstance(value, kind):
+                raise TypeError(f"{statement.name} did not select a {kind.__name__}")
+            return value
+
+        return await self.rows(only_column, statement, **values)
+
+    async def number(self, statement: Statement, **values: Value) -> int:
+        (number,) = await self.column(int, statement, **values)
+        return number
+
+    async def run(self, statement: Statement, **values: Value) -> int:
+        """Returns how many rows it changed."""
+        return await self._execute(statement, self._bind(statement, values))
+
+    def announce(self, topic: str, level: int | None = None) -> None:
+        """Signal the topic's watchers, once this transaction has committed."""
+        self.announcements[topic] = level
+
+    def _bind(self, statement: Statement, values: Mapping[str, Value]) -> list[Value]:
+        bound = {**values, "tenant_id": self.tenant_id, "now": self.now}
+        return [bound[name] for name in statement.parameters]
+
+    @abstractmethod
+    async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]: ...
+
+    @abstractmethod
+    async def _execute(self, statement: Statement, arguments: list[Value]) -> int: ...

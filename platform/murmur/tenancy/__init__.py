@@ -1,0 +1,1 @@
+"""Tenants, operators and their bearer tokens."""

@@ -1,0 +1,1 @@
+"""Comparing this version with the latest release."""

@@ -1,0 +1,1 @@
+"""A tool registry served as an MCP server."""
