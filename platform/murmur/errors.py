@@ -29,6 +29,10 @@ class InvalidArgument(MurmurError):
     code = "invalid_argument"
 
 
+class InvalidCursor(MurmurError):
+    code = "invalid_cursor"
+
+
 class Unauthenticated(MurmurError):
     code = "unauthenticated"
 

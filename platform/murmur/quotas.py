@@ -10,6 +10,14 @@ class Usage:
     records: int
     bytes: int
 
+    @classmethod
+    def of(cls, *texts: str) -> "Usage":
+        """One record that holds these texts."""
+        return cls(1, sum(len(text.encode()) for text in texts))
+
+    def __mul__(self, copies: int) -> "Usage":
+        return Usage(self.records * copies, self.bytes * copies)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(self.records + other.records, self.bytes + other.bytes)
 
@@ -22,13 +30,13 @@ class Quota:
     name: str
     records: int
     bytes: int
+    remedy: str = "Wait for old ones to be deleted, or ask the operator to raise it."
 
-    def admits(self, usage: Usage, share: float = 1.0) -> bool:
-        return usage.records <= self.records * share and usage.bytes <= self.bytes * share
+    def admits(self, usage: Usage) -> bool:
+        return usage.records <= self.records and usage.bytes <= self.bytes
 
     def check(self, usage: Usage) -> None:
-        remedy = "Wait for old ones to be deleted, or ask the operator to raise it."
         if usage.records > self.records:
-            raise QuotaExceeded(self.name, self.records, remedy)
+            raise QuotaExceeded(self.name, self.records, self.remedy)
         if usage.bytes > self.bytes:
-            raise QuotaExceeded(f"bytes of {self.name}", self.bytes, remedy)
+            raise QuotaExceeded(f"bytes of {self.name}", self.bytes, self.remedy)

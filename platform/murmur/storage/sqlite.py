@@ -103,7 +103,12 @@ def _connect(path: Path) -> sqlite3.Connection:
     # The PostgreSQL functions that shared statements use.
     connection.create_function("gen_random_uuid", 0, lambda: str(uuid4()))
     connection.create_function("greatest", 2, max, deterministic=True)
+    connection.create_function("octet_length", 1, _octet_length, deterministic=True)
     return connection
+
+
+def _octet_length(text: str) -> int:
+    return len(text.encode())
 
 
 def _prepare(connection: sqlite3.Connection) -> None:

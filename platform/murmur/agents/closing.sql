@@ -1,0 +1,8 @@
+-- name: close
+UPDATE agents SET closed_at = :now, close_reason = :reason, next_check_at = :delete_at
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: unread_count
+SELECT count(*) FROM messages
+WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
+  AND read_at IS NULL AND expires_at > :now;

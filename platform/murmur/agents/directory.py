@@ -1,0 +1,109 @@
+"""Finding agents. Anyone in the tenant may."""
+
+import json
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from murmur.agents.identity import state_of, unknown
+from murmur.agents.models import (
+    Agent,
+    AgentPage,
+    CloseReason,
+    FoundAgent,
+    GetAgent,
+    IdleAgent,
+    ListAgents,
+    State,
+    StateFilter,
+)
+from murmur.clock import iso, iso_or_none
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority
+from murmur.tools.call import Call
+from murmur.tools.fields import AgentId
+from murmur.tools.pages import KIB, fitting, read_cursor, write_cursor
+
+SQL = Statements(__file__, "directory.sql")
+
+IDLE_AGENTS_SHOWN = 50
+
+_POSITION = TypeAdapter(tuple[AgentId])
+_STATES: dict[StateFilter, list[State]] = {
+    "active": ["active"],
+    "inactive": ["inactive"],
+    "closed": ["closed"],
+    "open": ["active", "inactive"],
+    "all": ["active", "inactive", "closed"],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Outline:
+    agent_id: str
+    metadata_bytes: int
+
+    def estimate(self) -> int:
+        return 3 * self.metadata_bytes + 8 * KIB
+
+
+async def get_agent(call: Call, request: GetAgent) -> FoundAgent:
+    async with call.transaction() as tx:
+        return FoundAgent(agent=await agent_record(tx, request.agent_id))
+
+
+async def list_agents(call: Call, request: ListAgents) -> AgentPage:
+    (after,) = read_cursor(request.cursor, _POSITION) if request.cursor else ("",)
+    states = _STATES[request.state]
+    async with call.transaction() as tx:
+        found = await tx.rows(
+            _Outline, SQL.outline, after=after, states=states, most=request.limit + 1
+        )
+        page = [row.agent_id for row in fitting(found, request.limit, _Outline.estimate)]
+        agents = await tx.rows(_agent, SQL.records, agent_ids=page)
+        idle = None
+        if request.state == "active":
+            idle = await tx.rows(IdleAgent, SQL.idle, most=IDLE_AGENTS_SHOWN)
+    return AgentPage(
+        # An agent may have changed state between the two statements.
+        agents=[agent for agent in agents if agent.state in states],
+        next_cursor=write_cursor(page[-1]) if len(page) < len(found) else None,
+        idle_agents=idle,
+    )
+
+
+async def agent_record(tx: Transaction, agent_id: str) -> Agent:
+    agent = await tx.first(_agent, SQL.records, agent_ids=[agent_id])
+    if agent is None:
+        raise await unknown(tx, agent_id)
+    return agent
+
+
+def _agent(
+    agent_id: str,
+    display_name: str,
+    authority: Authority,
+    metadata: str,
+    generation: int,
+    created_at: int,
+    last_seen_at: int,
+    closed_at: int | None,
+    close_reason: CloseReason | None,
+    live_session_count: int,
+    lease_expires_at: int | None,
+) -> Agent:
+    return Agent(
+        agent_id=agent_id,
+        display_name=display_name,
+        authority=authority,
+        metadata=json.loads(metadata),
+        state=state_of(closed_at, lease_expires_at),
+        generation=generation,
+        live_session_count=live_session_count,
+        lease_expires_at=iso_or_none(lease_expires_at),
+        created_at=iso(created_at),
+        last_seen_at=iso(last_seen_at),
+        closed_at=iso_or_none(closed_at),
+        close_reason=close_reason,
+    )

@@ -1,0 +1,61 @@
+"""Why a call may not act as, or reach, an agent."""
+
+from murmur.errors import MurmurError
+
+
+class UnknownAgent(MurmurError):
+    code = "unknown_agent"
+
+    def __init__(self, agent_id: str, near_matches: list[str]) -> None:
+        guess = f" Did you mean {', '.join(near_matches)}?" if near_matches else ""
+        super().__init__(
+            f"Unknown agent '{agent_id}'.{guess} list_agents shows who is here, and "
+            "register_agent adds an agent.",
+            near_matches=list(near_matches),
+        )
+
+
+class AgentClosed(MurmurError):
+    code = "agent_closed"
+
+    def __init__(self, agent_id: str) -> None:
+        super().__init__(
+            f"Agent '{agent_id}' is closed. It can send and receive again once it calls "
+            "register_agent."
+        )
+
+
+class GenerationChanged(MurmurError):
+    code = "generation_changed"
+
+    def __init__(self, agent_id: str, expected: int, current: int) -> None:
+        super().__init__(
+            f"Agent '{agent_id}' changed generation: it is at {current}, not {expected}. "
+            "Check with get_agent that it is still the agent you mean.",
+            generation=current,
+        )
+
+
+class AuthorityMismatch(MurmurError):
+    code = "authority_mismatch"
+
+
+class IdentityOwned(MurmurError):
+    code = "identity_owned"
+
+    def __init__(self, agent_id: str) -> None:
+        super().__init__(
+            f"Agent '{agent_id}' belongs to another person, and only that person's credentials "
+            "may act as it or read its mail. Choose another id, or have its owner or a tenant "
+            "administrator free it with close_agent and then register it."
+        )
+
+
+class EarlierOwner(MurmurError):
+    code = IdentityOwned.code
+
+    def __init__(self, agent_id: str, first_generation: int) -> None:
+        super().__init__(
+            f"Before generation {first_generation}, agent '{agent_id}' belonged to another "
+            "person. Only a tenant administrator may read that mail."
+        )

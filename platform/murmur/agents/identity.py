@@ -1,0 +1,122 @@
+"""An agent's identity, and who may act as it.
+
+Locks are always taken in one order: the actor, its sessions, then inboxes by ascending id.
+"""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from murmur.agents.errors import AgentClosed, AuthorityMismatch, IdentityOwned, UnknownAgent
+from murmur.agents.models import CloseReason, State
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority, Principal
+
+SQL = Statements(__file__, "identity.sql")
+
+NEAR_MATCHES = 5
+# Comparing spellings is slow, so only those seen last are compared.
+SPELLINGS_COMPARED = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    agent_id: str
+    identity_id: str
+    owner_id: str
+    authority: Authority
+    generation: int
+    first_generation: int
+    repository: str | None
+    branch: str | None
+    client: str | None
+    last_seen_at: int
+    closed_at: int | None
+    close_reason: CloseReason | None
+    next_check_at: int
+    last_sequence: int
+    lease_expires_at: int | None
+
+    @property
+    def state(self) -> State:
+        return state_of(self.closed_at, self.lease_expires_at)
+
+    def was_own(self, generation: int) -> bool:
+        """Whether that generation was the present owner's."""
+        return generation >= self.first_generation
+
+    def require_open(self) -> None:
+        if self.closed_at is not None:
+            raise AgentClosed(self.agent_id)
+
+
+def state_of(closed_at: int | None, lease_expires_at: int | None) -> State:
+    if closed_at is not None:
+        return "closed"
+    return "inactive" if lease_expires_at is None else "active"
+
+
+def presence_topic(identity_id: str) -> str:
+    """Fires when time, and no call, takes an agent off the list of active ones."""
+    return f"presence:{identity_id}"
+
+
+async def find(tx: Transaction, agent_id: str) -> Identity | None:
+    return await tx.first(Identity, SQL.identity, agent_id=agent_id)
+
+
+async def lock(tx: Transaction, agent_id: str) -> Identity | None:
+    """Reads after locking, since a statement that waited still sees the sessions of before."""
+    locked = await tx.column(str, SQL.lock_agent, agent_id=agent_id)
+    return await find(tx, agent_id) if locked else None
+
+
+async def lock_inbox(tx: Transaction, agent_id: str) -> None:
+    """Senders read the recipient under this lock, so no mail reaches a generation just ended."""
+    await tx.column(str, SQL.lock_inbox, agent_id=agent_id)
+
+
+async def require(tx: Transaction, agent_id: str) -> Identity:
+    identity = await find(tx, agent_id)
+    if identity is None:
+        raise await unknown(tx, agent_id)
+    return identity
+
+
+async def acting_as(tx: Transaction, principal: Principal, agent_id: str) -> Identity:
+    """The identity, open or closed, if the credential may act as it and read its mail."""
+    check_binding(principal, agent_id)
+    identity = await require(tx, agent_id)
+    check_may_act(principal, identity)
+    return identity
+
+
+def check_binding(principal: Principal, agent_id: str) -> None:
+    if principal.agent_id not in (None, agent_id):
+        raise AuthorityMismatch(
+            f"This orchestrator credential may act only as '{principal.agent_id}'. "
+            f"Use that id, or an agent's credential for '{agent_id}'."
+        )
+
+
+def check_authority(principal: Principal, identity: Identity) -> None:
+    if identity.authority != principal.authority:
+        raise AuthorityMismatch(
+            f"Agent '{identity.agent_id}' has {identity.authority} authority, and only a "
+            "credential with that authority may act as it. Choose another id: this one is free "
+            "once it has been closed and deleted."
+        )
+
+
+def check_may_act(principal: Principal, identity: Identity) -> None:
+    check_authority(principal, identity)
+    if identity.owner_id != principal.personal_id:
+        raise IdentityOwned(identity.agent_id)
+
+
+async def unknown(tx: Transaction, agent_id: str) -> UnknownAgent:
+    known = await tx.column(str, SQL.open_ids)
+    wanted = agent_id.casefold()
+    containing = [other for other in known if wanted in other.casefold()]
+    alike = get_close_matches(agent_id, known[:SPELLINGS_COMPARED], n=NEAR_MATCHES)
+    return UnknownAgent(agent_id, list(dict.fromkeys(containing + alike))[:NEAR_MATCHES])

@@ -1,0 +1,25 @@
+-- name: identity
+SELECT agent_id, identity_id, owner_id, authority, generation, first_generation,
+       repository, branch, client, last_seen_at, closed_at, close_reason, next_check_at,
+       (SELECT last_sequence FROM inboxes i
+        WHERE i.tenant_id = a.tenant_id AND i.agent_id = a.agent_id) AS last_sequence,
+       (SELECT max(expires_at) FROM sessions s
+        WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
+          AND s.ended_at IS NULL AND s.expires_at > :now) AS lease_expires_at
+FROM agents a
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: lock_agent
+SELECT agent_id FROM agents
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id
+FOR NO KEY UPDATE;
+
+-- name: lock_inbox
+SELECT agent_id FROM inboxes
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id
+FOR NO KEY UPDATE;
+
+-- name: open_ids
+SELECT agent_id FROM agents
+WHERE tenant_id = :tenant_id AND closed_at IS NULL
+ORDER BY last_seen_at DESC, agent_id LIMIT 1000;

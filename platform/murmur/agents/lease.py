@@ -1,0 +1,42 @@
+"""What the passing of time does to an agent. Checking early, late or twice is harmless."""
+
+from dataclasses import dataclass
+
+from murmur.agents import sessions
+from murmur.agents.closing import close
+from murmur.agents.identity import lock, presence_topic
+from murmur.agents.models import State
+from murmur.clock import SECOND
+from murmur.settings import Settings
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+
+SQL = Statements(__file__, "lease.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class LeaseCheck:
+    state: State
+    sessions_ended: int = 0
+    # None once nothing is left to check.
+    next_check_at: int | None = None
+
+
+async def check_lease(tx: Transaction, settings: Settings, identity_id: str) -> LeaseCheck:
+    names = await tx.column(str, SQL.agent_with_identity, identity_id=identity_id)
+    agent = await lock(tx, names[0]) if names else None
+    if agent is None or agent.identity_id != identity_id or agent.state == "closed":
+        return LeaseCheck("closed")
+
+    ended = await sessions.end_expired(tx, agent)
+    if ended and agent.state == "inactive":
+        tx.announce(presence_topic(identity_id))
+
+    dormant_at = agent.last_seen_at + settings.dormancy_seconds * SECOND
+    if agent.state == "inactive" and dormant_at <= tx.now:
+        await close(tx, settings, agent, "dormant")
+        return LeaseCheck("closed", ended)
+
+    next_check_at = agent.lease_expires_at or dormant_at
+    await sessions.schedule_check(tx, agent, next_check_at)
+    return LeaseCheck(agent.state, ended, next_check_at)

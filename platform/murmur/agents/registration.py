@@ -1,0 +1,167 @@
+"""Registering: a new identity, the same one again, or a new generation of it."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from murmur.agents import sessions
+from murmur.agents.directory import agent_record
+from murmur.agents.identity import (
+    Identity,
+    check_authority,
+    check_binding,
+    check_may_act,
+    lock,
+    lock_inbox,
+    require,
+)
+from murmur.agents.metadata import Entries, Whereabouts, check_bounds, compact, machine_in
+from murmur.agents.models import RegisterAgent, Registered
+from murmur.clock import DAY, MINUTE, in_units
+from murmur.errors import InvalidArgument, QuotaExceeded
+from murmur.inbox.uris import inbox_uri
+from murmur.settings import Settings
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tools.call import Call
+from murmur.tools.context import Context
+from murmur.tools.fields import LARGEST_INTEGER
+
+SQL = Statements(__file__, "registration.sql")
+
+SYSTEM_SENDER = "murmur"
+# An agent closed for these reasons was only away, and comes back to its inbox.
+RESUMABLE = frozenset({"dormant", "session_end"})
+# Any lease is earlier than this check, so starting the session wakes the workflow.
+NEVER = LARGEST_INTEGER
+
+
+@dataclass(frozen=True, slots=True)
+class _Headcount:
+    retained: int
+    open: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Outcome:
+    metadata: Entries
+    reopened: bool = False
+    diverged: bool = False
+
+
+async def register_agent(call: Call, request: RegisterAgent) -> Registered:
+    agent_id, settings = request.agent_id, call.settings
+    if agent_id == SYSTEM_SENDER:
+        raise InvalidArgument(f"'agent_id' takes any id but '{SYSTEM_SENDER}', which is reserved.")
+    check_binding(call.principal, agent_id)
+    metadata = _layered(request, call.context)
+    async with call.transaction() as tx:
+        before = await lock(tx, agent_id)
+        if before is None:
+            await _create(tx, call, agent_id)
+            outcome = _Outcome(metadata)
+        else:
+            outcome = await _register_again(tx, call, before, metadata)
+        await _describe(tx, agent_id, request.display_name or agent_id, outcome.metadata)
+        await sessions.start(tx, settings, await require(tx, agent_id), request.session_key)
+        if before is None or before.state != "active":
+            tx.announce(call.listing_topic)
+        return Registered(
+            agent=await agent_record(tx, agent_id),
+            inbox_uri=inbox_uri(agent_id),
+            lease_minutes=in_units(settings.lease_seconds, MINUTE),
+            reopened=outcome.reopened,
+            repository_diverged=outcome.diverged,
+            retention_days=in_units(settings.message_retention_seconds, DAY),
+        )
+
+
+def _layered(request: RegisterAgent, connection: Context) -> Entries:
+    def given(**entries: str | None) -> Entries:
+        return {key: value for key, value in entries.items() if value is not None}
+
+    return {
+        **given(machine=machine_in(request.agent_id)),
+        **request.metadata,
+        **given(client=connection.client, repository=connection.repository),
+    }
+
+
+async def _create(tx: Transaction, call: Call, agent_id: str) -> None:
+    await _check_quotas(tx, call.settings, is_new=True)
+    await tx.run(
+        SQL.create_agent,
+        agent_id=agent_id,
+        display_name=agent_id,
+        owner_id=call.principal.personal_id,
+        authority=call.principal.authority,
+        never=NEVER,
+    )
+    await tx.run(SQL.create_inbox, agent_id=agent_id)
+
+
+async def _register_again(
+    tx: Transaction, call: Call, before: Identity, metadata: Entries
+) -> _Outcome:
+    if before.state == "closed":
+        check_authority(call.principal, before)
+        await _check_quotas(tx, call.settings, is_new=False)
+    else:
+        check_may_act(call.principal, before)
+
+    if before.owner_id != call.principal.personal_id:
+        await _reopen(tx, before, before.generation + 1)
+        await tx.run(
+            SQL.change_owner, agent_id=before.agent_id, owner_id=call.principal.personal_id
+        )
+        return _Outcome(metadata, reopened=True)
+
+    (stored_json,) = await tx.column(str, SQL.stored_metadata, agent_id=before.agent_id)
+    stored, incoming = json.loads(stored_json).get("repository"), metadata.get("repository")
+    changed = isinstance(stored, str) and isinstance(incoming, str) and stored != incoming
+    diverged = changed and before.state == "active"
+    if stored is not None and (diverged or incoming is None):
+        metadata = {**metadata, "repository": stored}
+    if before.state != "closed" and (diverged or not changed):
+        return _Outcome(metadata, diverged=diverged)
+
+    resumes = before.close_reason in RESUMABLE and not changed
+    await _reopen(tx, before, before.generation if resumes else before.generation + 1)
+    return _Outcome(metadata, reopened=True)
+
+
+async def _reopen(tx: Transaction, before: Identity, generation: int) -> None:
+    await sessions.end_expired(tx, before)
+    await lock_inbox(tx, before.agent_id)
+    await tx.run(SQL.reopen, agent_id=before.agent_id, generation=generation, never=NEVER)
+
+
+async def _describe(tx: Transaction, agent_id: str, display_name: str, metadata: Entries) -> None:
+    try:
+        check_bounds(metadata)
+    except ValueError as problem:
+        raise InvalidArgument(
+            f"With machine, client and repository added, 'metadata' {problem}."
+        ) from None
+    await tx.run(
+        SQL.describe,
+        agent_id=agent_id,
+        display_name=display_name,
+        metadata=compact(metadata),
+        **asdict(Whereabouts.of(metadata)),
+    )
+
+
+async def _check_quotas(tx: Transaction, settings: Settings, *, is_new: bool) -> None:
+    headcount = await tx.one(_Headcount, SQL.headcount)
+    if headcount.open >= settings.max_open_agents_per_tenant:
+        raise QuotaExceeded(
+            "open agents",
+            settings.max_open_agents_per_tenant,
+            "Close those that have finished with close_agent.",
+        )
+    if is_new and headcount.retained >= settings.max_agents_per_tenant:
+        raise QuotaExceeded(
+            "retained agents",
+            settings.max_agents_per_tenant,
+            "Register a closed agent's id again, or wait for old ones to be deleted.",
+        )

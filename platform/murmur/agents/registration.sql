@@ -1,0 +1,34 @@
+-- name: headcount
+SELECT count(*) AS retained, count(*) FILTER (WHERE closed_at IS NULL) AS open
+FROM agents WHERE tenant_id = :tenant_id;
+
+-- name: create_agent
+INSERT INTO agents (
+    tenant_id, agent_id, identity_id, owner_id, authority, generation, first_generation,
+    display_name, metadata, created_at, last_seen_at, next_check_at
+) VALUES (
+    :tenant_id, :agent_id, gen_random_uuid(), :owner_id, :authority, 1, 1,
+    :display_name, '{}', :now, :now, :never
+);
+
+-- name: create_inbox
+INSERT INTO inboxes (tenant_id, agent_id) VALUES (:tenant_id, :agent_id);
+
+-- name: reopen
+UPDATE agents
+SET generation = :generation, closed_at = NULL, close_reason = NULL, next_check_at = :never
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: change_owner
+UPDATE agents
+SET owner_id = :owner_id, identity_id = gen_random_uuid(), first_generation = generation
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: stored_metadata
+SELECT metadata FROM agents WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: describe
+UPDATE agents
+SET display_name = :display_name, metadata = :metadata,
+    repository = :repository, branch = :branch, client = :client, machine = :machine
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;

@@ -1,0 +1,130 @@
+"""Sessions and their leases. Functions that take a `locked` identity expect its lock held."""
+
+from dataclasses import dataclass
+
+from murmur.agents.identity import Identity, lock
+from murmur.clock import SECOND
+from murmur.errors import Raced
+from murmur.outbox.entries import enqueue
+from murmur.settings import Settings
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tools.fields import DEFAULT_SESSION
+
+SQL = Statements(__file__, "sessions.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    renewed_at: int
+    expires_at: int
+
+
+def lease_end(settings: Settings, now: int) -> int:
+    return now + settings.lease_seconds * SECOND
+
+
+def renewal_due_before(settings: Settings, now: int) -> int:
+    """A lease renewed since then is left alone, so that a busy agent's calls share no write."""
+    return now - min(SECOND, settings.lease_seconds * SECOND // 4)
+
+
+async def renew(tx: Transaction, settings: Settings, actor: Identity, session_key: str) -> None:
+    """For a write: create, revive or renew the session of an actor that must be open."""
+    actor.require_open()
+    lease = await _live_lease(tx, actor, session_key)
+    if lease is None or _is_due(lease, settings, tx.now):
+        await start(tx, settings, await _lock_unchanged(tx, actor), session_key)
+
+
+async def keep_alive(
+    tx: Transaction, settings: Settings, reader: Identity, session_key: str | None
+) -> None:
+    """For a read: renew a named session that is still live, and start none."""
+    if session_key is None or session_key == DEFAULT_SESSION:
+        return
+    lease = await _live_lease(tx, reader, session_key)
+    if lease is not None and _is_due(lease, settings, tx.now):
+        locked = await _lock_unchanged(tx, reader)
+        if await _live_lease(tx, locked, session_key):
+            await start(tx, settings, locked, session_key)
+
+
+async def start(tx: Transaction, settings: Settings, locked: Identity, session_key: str) -> None:
+    is_new = await _live_lease(tx, locked, session_key) is None
+    expires_at = lease_end(settings, tx.now)
+    await mark_seen(tx, locked)
+    await tx.run(
+        SQL.start_or_renew,
+        agent_id=locked.agent_id,
+        generation=locked.generation,
+        session_key=session_key,
+        expires_at=expires_at,
+    )
+    if is_new:
+        await _make_room(tx, settings, locked, session_key)
+    await check_by(tx, locked, expires_at)
+
+
+async def end(tx: Transaction, locked: Identity, session_keys: list[str], reason: str) -> int:
+    """Returns how many of them were live."""
+    return await tx.run(
+        SQL.end_live, agent_id=locked.agent_id, session_keys=session_keys, reason=reason
+    )
+
+
+async def end_all(tx: Transaction, locked: Identity, reason: str) -> int:
+    await end_expired(tx, locked)
+    live = await tx.column(str, SQL.live_keys, agent_id=locked.agent_id)
+    return await end(tx, locked, live, reason)
+
+
+async def end_expired(tx: Transaction, locked: Identity) -> int:
+    return await tx.run(SQL.end_expired, agent_id=locked.agent_id)
+
+
+async def mark_seen(tx: Transaction, locked: Identity) -> None:
+    await tx.run(SQL.mark_seen, agent_id=locked.agent_id)
+
+
+async def schedule_check(tx: Transaction, locked: Identity, moment: int) -> None:
+    await tx.run(SQL.schedule_check, agent_id=locked.agent_id, moment=moment)
+
+
+async def check_by(tx: Transaction, locked: Identity, deadline: int) -> None:
+    """Wake the agent's workflow if it would sleep past the deadline. A renewal never does."""
+    if deadline < locked.next_check_at:
+        await schedule_check(tx, locked, deadline)
+        await enqueue(tx, "lease", locked.identity_id)
+
+
+async def _live_lease(tx: Transaction, agent: Identity, session_key: str) -> Lease | None:
+    return await tx.first(
+        Lease,
+        SQL.live_session,
+        agent_id=agent.agent_id,
+        generation=agent.generation,
+        session_key=session_key,
+    )
+
+
+def _is_due(lease: Lease, settings: Settings, now: int) -> bool:
+    return lease.renewed_at <= renewal_due_before(settings, now)
+
+
+async def _lock_unchanged(tx: Transaction, seen: Identity) -> Identity:
+    locked = await lock(tx, seen.agent_id)
+    if locked is None or locked.generation != seen.generation or locked.closed_at is not None:
+        raise Raced
+    return locked
+
+
+async def _make_room(tx: Transaction, settings: Settings, locked: Identity, newest: str) -> None:
+    await end_expired(tx, locked)
+    live = await tx.column(str, SQL.live_keys, agent_id=locked.agent_id)
+    if (excess := len(live) - settings.max_live_sessions_per_agent) > 0:
+        others = [key for key in live if key != newest]
+        await end(tx, locked, others[:excess], "displaced")
+    kept = await tx.number(SQL.count, agent_id=locked.agent_id)
+    if (excess := kept - settings.max_sessions_per_agent) > 0:
+        await tx.run(SQL.drop_oldest_ended, agent_id=locked.agent_id, excess=excess)

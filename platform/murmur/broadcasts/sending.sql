@@ -1,0 +1,47 @@
+-- name: with_key
+SELECT broadcast_id FROM broadcasts
+WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :key
+  AND expires_at > :now;
+
+-- name: load
+SELECT broadcast_id, thread_id, sender_generation, sender_authority, audience, content,
+       repository, branch, client, recipient_count, pending_count, created_at, expires_at
+FROM broadcasts WHERE tenant_id = :tenant_id AND broadcast_id = :broadcast_id;
+
+-- name: usage
+SELECT count(*) AS records, CAST(coalesce(sum(content_bytes), 0) AS bigint) AS bytes
+FROM broadcasts WHERE tenant_id = :tenant_id AND expires_at > :now;
+
+-- name: free_key
+UPDATE broadcasts SET idempotency_key = NULL
+WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :key
+  AND expires_at <= :now;
+
+-- name: create
+-- Complete, until it turns out to have recipients.
+INSERT INTO broadcasts (
+    tenant_id, broadcast_id, thread_id, sender_id, sender_generation, sender_authority,
+    idempotency_key, audience, content, content_bytes, repository, branch, client,
+    recipient_count, pending_count, created_at, expires_at, completed_at
+) VALUES (
+    :tenant_id, :broadcast_id, :thread_id, :sender_id, :sender_generation, :sender_authority,
+    :key, :audience, :content, :content_bytes, :repository, :branch, :client,
+    0, 0, :now, :expires_at, :now
+);
+
+-- name: freeze_audience
+INSERT INTO pending_deliveries (tenant_id, broadcast_id, agent_id, generation)
+SELECT b.tenant_id, b.broadcast_id, a.agent_id, a.generation
+FROM broadcasts b JOIN agents a ON a.tenant_id = b.tenant_id AND a.agent_id <> b.sender_id
+WHERE b.tenant_id = :tenant_id AND b.broadcast_id = :broadcast_id AND a.closed_at IS NULL
+  AND (a.repository = :repository OR :repository IS NULL)
+  AND (a.machine = :machine OR :machine IS NULL)
+  AND (:include_idle OR EXISTS (
+      SELECT 1 FROM sessions s
+      WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
+        AND s.ended_at IS NULL AND s.expires_at > :now));
+
+-- name: await_delivery
+UPDATE broadcasts
+SET recipient_count = :recipients, pending_count = :recipients, completed_at = NULL
+WHERE tenant_id = :tenant_id AND broadcast_id = :broadcast_id;

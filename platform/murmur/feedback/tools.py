@@ -1,0 +1,12 @@
+"""The tool for writing to Murmur's maintainers."""
+
+from murmur.feedback.submitting import submit_feedback
+from murmur.tools.tool import Tool
+
+FEEDBACK_TOOLS = [
+    Tool.of(
+        submit_feedback,
+        "Submit feedback",
+        "Report a Murmur fault or wish. Its maintainers can read it, so send no secrets.",
+    ),
+]

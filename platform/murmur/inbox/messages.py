@@ -1,0 +1,139 @@
+"""Stored messages: choosing a page of them, loading it and recording receipts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from murmur.clock import iso, iso_or_none
+from murmur.inbox.models import HistoryMessage, MessageKind
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority
+from murmur.tools.context import RecordedContext
+from murmur.tools.pages import KIB, fitting
+
+SQL = Statements(__file__, "messages.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class Mailbox:
+    """One generation of an inbox."""
+
+    agent_id: str
+    generation: int
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    limit: int
+    unread_only: bool
+    after_sequence: int = 0
+    thread_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """A page, chosen by size before any content is fetched."""
+
+    inbox_version: int
+    sequences: list[int]
+    has_more: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    inbox_version: int
+    # Zero in the only row of an empty page.
+    sequence: int
+    content_bytes: int
+
+    def estimate(self) -> int:
+        return 13 * self.content_bytes + 16 * KIB
+
+
+async def outline(tx: Transaction, mailbox: Mailbox, selection: Selection) -> Outline:
+    rows = await tx.rows(
+        _Candidate,
+        SQL.outline,
+        agent_id=mailbox.agent_id,
+        generation=mailbox.generation,
+        after_sequence=selection.after_sequence,
+        thread_id=selection.thread_id,
+        most_unread=selection.limit + 1 if selection.unread_only else 0,
+        most_of_all=0 if selection.unread_only else selection.limit + 1,
+    )
+    found = [row for row in rows if row.sequence]
+    page = fitting(found, selection.limit, _Candidate.estimate)
+    return Outline(rows[0].inbox_version, [row.sequence for row in page], len(page) < len(found))
+
+
+async def load(tx: Transaction, mailbox: Mailbox, sequences: Sequence[int]) -> list[HistoryMessage]:
+    if not sequences:
+        return []
+    return await tx.rows(
+        _message,
+        SQL.load,
+        agent_id=mailbox.agent_id,
+        generation=mailbox.generation,
+        sequences=sequences,
+    )
+
+
+async def mark_read(tx: Transaction, mailbox: Mailbox, sequences: Sequence[int]) -> list[int]:
+    """Returns those whose first receipt this is."""
+    if not sequences:
+        return []
+    return await tx.column(
+        int,
+        SQL.mark_read,
+        agent_id=mailbox.agent_id,
+        generation=mailbox.generation,
+        sequences=sequences,
+    )
+
+
+async def sequences_of(tx: Transaction, mailbox: Mailbox, message_ids: list[str]) -> list[int]:
+    return await tx.column(
+        int,
+        SQL.sequences_of,
+        agent_id=mailbox.agent_id,
+        generation=mailbox.generation,
+        message_ids=message_ids,
+    )
+
+
+def _message(
+    message_id: str,
+    sequence: int,
+    thread_id: str,
+    sender_id: str,
+    sender_generation: int,
+    sender_authority: Authority,
+    recipient_id: str,
+    recipient_generation: int,
+    message_kind: MessageKind,
+    orchestrator_policy_id: str | None,
+    content: str,
+    repository: str | None,
+    branch: str | None,
+    client: str | None,
+    created_at: int,
+    expires_at: int,
+    read_at: int | None,
+) -> HistoryMessage:
+    return HistoryMessage(
+        message_id=message_id,
+        sequence=sequence,
+        thread_id=thread_id,
+        sender_id=sender_id,
+        sender_generation=sender_generation,
+        sender_authority=sender_authority,
+        recipient_id=recipient_id,
+        recipient_generation=recipient_generation,
+        message_kind=message_kind,
+        orchestrator_policy_id=orchestrator_policy_id,
+        content=content,
+        context=RecordedContext(repository=repository, branch=branch, client=client),
+        created_at=iso(created_at),
+        expires_at=iso(expires_at),
+        read_at=iso_or_none(read_at),
+    )

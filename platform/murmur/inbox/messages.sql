@@ -1,0 +1,54 @@
+-- name: outline
+-- One statement, so that the version and the page share a snapshot. The caller sets one of the
+-- two limits to zero: unread mail has an index of its own, which a flag would hide from the plan.
+SELECT coalesce(newest.sequence, 0) AS inbox_version,
+       coalesce(page.sequence, 0) AS sequence, coalesce(page.content_bytes, 0) AS content_bytes
+FROM (
+    SELECT max(sequence) AS sequence FROM messages
+    WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
+      AND recipient_generation = :generation AND expires_at > :now
+) AS newest
+LEFT JOIN (
+    SELECT * FROM (
+        SELECT sequence, content_bytes FROM messages
+        WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
+          AND recipient_generation = :generation AND sequence > :after_sequence
+          AND expires_at > :now AND (thread_id = :thread_id OR :thread_id IS NULL)
+          AND read_at IS NULL
+        ORDER BY sequence LIMIT :most_unread
+    ) AS unread
+    UNION ALL
+    SELECT * FROM (
+        SELECT sequence, content_bytes FROM messages
+        WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
+          AND recipient_generation = :generation AND sequence > :after_sequence
+          AND expires_at > :now AND (thread_id = :thread_id OR :thread_id IS NULL)
+        ORDER BY sequence LIMIT :most_of_all
+    ) AS everything
+) AS page ON true
+ORDER BY page.sequence;
+
+-- name: load
+SELECT message_id, sequence, thread_id, sender_id, sender_generation, sender_authority,
+       recipient_id, recipient_generation, message_kind, orchestrator_policy_id, content,
+       repository, branch, client, created_at, expires_at, read_at
+FROM messages
+WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
+  AND sequence = ANY(:sequences)
+ORDER BY sequence;
+
+-- name: mark_read
+-- Locks in ascending order, so that readers of one inbox never deadlock.
+UPDATE messages SET read_at = :now
+WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
+  AND sequence = ANY(:sequences) AND sequence IN (
+    SELECT sequence FROM messages
+    WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
+      AND recipient_generation = :generation AND sequence = ANY(:sequences) AND read_at IS NULL
+    ORDER BY sequence FOR NO KEY UPDATE)
+RETURNING sequence;
+
+-- name: sequences_of
+SELECT sequence FROM messages
+WHERE message_id = ANY(:message_ids) AND tenant_id = :tenant_id AND recipient_id = :agent_id
+  AND recipient_generation = :generation AND expires_at > :now;

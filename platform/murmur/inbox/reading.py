@@ -1,0 +1,125 @@
+"""Reading mail. Only `get_messages`, `wait_for_messages` and `mark_messages_read` consume it."""
+
+import time
+
+from murmur.agents.errors import EarlierOwner
+from murmur.agents.identity import Identity, acting_as, require
+from murmur.agents.sessions import keep_alive
+from murmur.clock import iso
+from murmur.inbox.messages import Mailbox, Selection, load, mark_read, outline, sequences_of
+from murmur.inbox.models import (
+    Awaited,
+    GetMessageHistory,
+    GetMessages,
+    HistoryPage,
+    InboxSnapshot,
+    Marked,
+    MarkMessagesRead,
+    MessagePage,
+    WaitForMessages,
+)
+from murmur.storage.transaction import Transaction
+from murmur.tools.call import Call
+
+WAIT_PAGE = 100
+SNAPSHOT_PAGE = 500
+
+
+async def get_messages(call: Call, request: GetMessages) -> MessagePage:
+    unread_only = request.unread_only
+    if unread_only is None:
+        unread_only = request.after_sequence is None and request.thread_id is None
+    selection = Selection(
+        request.limit, unread_only, request.after_sequence or 0, request.thread_id
+    )
+    async with call.transaction() as tx:
+        reader = await _reader(tx, call, request.agent_id, request.session_key)
+        return await _take(tx, reader, selection)
+
+
+async def wait_for_messages(call: Call, request: WaitForMessages) -> Awaited:
+    """Holds no connection while it waits."""
+    selection = Selection(WAIT_PAGE, request.after_sequence is None, request.after_sequence or 0)
+    deadline = time.monotonic() + min(request.timeout_seconds, call.settings.max_wait_seconds)
+    with call.service.store.signals.watch(call.access) as watch:
+        while True:
+            async with call.transaction() as tx:
+                reader = await _reader(tx, call, request.agent_id, request.session_key)
+                # Before the read, or mail that commits between the two would signal nobody.
+                watch.follow(reader.identity_id, reader.last_sequence)
+                page = await _take(tx, reader, selection)
+            remaining = deadline - time.monotonic()
+            if page.messages or remaining <= 0 or watch.ended:
+                return Awaited(
+                    agent_id=page.agent_id,
+                    messages=page.messages,
+                    timed_out=not page.messages,
+                    has_more=page.has_more,
+                )
+            await watch.changes(remaining)
+
+
+async def mark_messages_read(call: Call, request: MarkMessagesRead) -> Marked:
+    async with call.transaction() as tx:
+        reader = await _reader(tx, call, request.agent_id, request.session_key)
+        mailbox = Mailbox(reader.agent_id, reader.generation)
+        matches = await sequences_of(tx, mailbox, request.message_ids)
+        await mark_read(tx, mailbox, matches)
+        return Marked(read_at=iso(tx.now), updated=len(matches))
+
+
+async def get_message_history(call: Call, request: GetMessageHistory) -> HistoryPage:
+    mailbox = Mailbox(request.agent_id, request.generation)
+    selection = Selection(
+        request.limit, request.unread_only, request.after_sequence, request.thread_id
+    )
+    async with call.transaction() as tx:
+        if call.principal.role == "tenant_admin":
+            await require(tx, request.agent_id)
+        else:
+            reader = await acting_as(tx, call.principal, request.agent_id)
+            if not reader.was_own(request.generation):
+                raise EarlierOwner(reader.agent_id, reader.first_generation)
+        page = await outline(tx, mailbox, selection)
+        return HistoryPage(
+            agent_id=request.agent_id,
+            generation=request.generation,
+            inbox_version=page.inbox_version,
+            messages=await load(tx, mailbox, page.sequences),
+            has_more=page.has_more,
+        )
+
+
+async def inbox_snapshot(call: Call, agent_id: str) -> InboxSnapshot:
+    """The inbox resource: the oldest unread mail, which stays unread."""
+    async with call.transaction() as tx:
+        reader = await acting_as(tx, call.principal, agent_id)
+        mailbox = Mailbox(agent_id, reader.generation)
+        page = await outline(tx, mailbox, Selection(SNAPSHOT_PAGE, unread_only=True))
+        return InboxSnapshot(
+            agent_id=agent_id,
+            inbox_version=page.inbox_version,
+            messages=list(await load(tx, mailbox, page.sequences)),
+        )
+
+
+async def _reader(tx: Transaction, call: Call, agent_id: str, session_key: str | None) -> Identity:
+    reader = await acting_as(tx, call.principal, agent_id)
+    await keep_alive(tx, call.settings, reader, session_key)
+    return reader
+
+
+async def _take(tx: Transaction, reader: Identity, selection: Selection) -> MessagePage:
+    """A page, marked read. Unread mail goes to exactly one of several readers."""
+    mailbox = Mailbox(reader.agent_id, reader.generation)
+    while True:
+        page = await outline(tx, mailbox, selection)
+        marked = await mark_read(tx, mailbox, page.sequences)
+        taken = marked if selection.unread_only else page.sequences
+        if taken or not page.sequences:
+            return MessagePage(
+                agent_id=reader.agent_id,
+                inbox_version=page.inbox_version,
+                messages=list(await load(tx, mailbox, taken)),
+                has_more=page.has_more,
+            )

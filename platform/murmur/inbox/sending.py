@@ -1,0 +1,210 @@
+"""Sending one message. It is acknowledged only once its transaction is on disk."""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from murmur.agents import sessions
+from murmur.agents.identity import Identity, acting_as, check_binding, require, unknown
+from murmur.agents.models import State
+from murmur.clock import DAY, SECOND, in_units, iso
+from murmur.errors import IdempotencyConflict, Raced
+from murmur.inbox.messages import Mailbox, load
+from murmur.inbox.models import Message, SendMessage, Sent
+from murmur.quotas import Usage
+from murmur.settings import Settings
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tools.call import Call
+from murmur.tools.context import RecordedContext, complete_context
+
+SQL = Statements(__file__, "sending.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class _Postmark:
+    moment: int
+    message_id: str
+    thread_id: str
+
+    @classmethod
+    def at(cls, moment: int, request: SendMessage) -> "_Postmark":
+        return cls(moment, str(uuid4()), request.thread_id or str(uuid4()))
+
+
+@dataclass(frozen=True, slots=True)
+class _Earlier:
+    """The message that already carries the key."""
+
+    recipient_id: str
+    recipient_generation: int
+    sequence: int
+    expires_at: int
+
+
+@dataclass(frozen=True, slots=True)
+class _UsualSend:
+    repository: str
+    branch: str
+    client: str
+    sequence: int
+    identity_id: str
+    recipient_is_active: bool
+    recipient_last_seen_at: int
+    used_records: int | None
+    used_bytes: int | None
+
+
+def expiry(settings: Settings, now: int) -> int:
+    return now + settings.message_retention_seconds * SECOND
+
+
+async def send_message(call: Call, request: SendMessage) -> Sent:
+    check_binding(call.principal, request.sender_id)
+    if sent := await _send_in_one_round_trip(call, request):
+        return sent
+    async with call.transaction() as tx:
+        return await _send(tx, call, request)
+
+
+async def _send(tx: Transaction, call: Call, request: SendMessage) -> Sent:
+    """The rule itself, with every refusal."""
+    sender = await acting_as(tx, call.principal, request.sender_id)
+    context = complete_context(request.context, call.context, sender)
+    key = request.idempotency_key
+    earlier = await tx.first(_Earlier, SQL.with_key, sender_id=sender.agent_id, key=key)
+    if earlier and earlier.expires_at > tx.now:
+        return await _repeat(tx, call, request, sender, context, earlier)
+
+    await sessions.renew(tx, call.settings, sender, request.session_key)
+    size = Usage.of(request.content)
+    await call.service.meter.admit(tx, size)
+    if earlier:
+        await tx.run(SQL.free_key, sender_id=sender.agent_id, key=key)
+    if not await tx.run(SQL.take_sequence, agent_id=request.recipient_id, bytes=size.bytes):
+        raise await unknown(tx, request.recipient_id)
+    recipient = await require(tx, request.recipient_id)
+    recipient.require_open()
+
+    postmark = _Postmark.at(tx.now, request)
+    message = _compose(call, request, postmark, context, recipient.last_sequence)
+    await tx.run(
+        SQL.store,
+        recipient_id=recipient.agent_id,
+        recipient_generation=recipient.generation,
+        sequence=message.sequence,
+        message_id=message.message_id,
+        thread_id=message.thread_id,
+        sender_id=sender.agent_id,
+        sender_generation=sender.generation,
+        sender_authority=sender.authority,
+        key=key,
+        content=message.content,
+        content_bytes=size.bytes,
+        expires_at=expiry(call.settings, tx.now),
+        **dict(context),
+    )
+    tx.announce(recipient.identity_id, message.sequence)
+    return _sent(call, message, recipient.state, recipient.last_seen_at)
+
+
+async def _repeat(
+    tx: Transaction,
+    call: Call,
+    request: SendMessage,
+    sender: Identity,
+    context: RecordedContext,
+    earlier: _Earlier,
+) -> Sent:
+    mailbox = Mailbox(earlier.recipient_id, earlier.recipient_generation)
+    found = await load(tx, mailbox, [earlier.sequence])
+    if not found:
+        raise Raced
+    (stored,) = found
+    if not (
+        sender.was_own(stored.sender_generation)
+        and stored.recipient_id == request.recipient_id
+        and stored.content == request.content
+        and stored.context == context
+        and stored.sender_authority == sender.authority
+        and stored.message_kind == "message"
+        and request.thread_id in (None, stored.thread_id)
+    ):
+        raise IdempotencyConflict(request.idempotency_key)
+    recipient = await require(tx, stored.recipient_id)
+    return _sent(call, stored, recipient.state, recipient.last_seen_at, duplicate=True)
+
+
+async def _send_in_one_round_trip(call: Call, request: SendMessage) -> Sent | None:
+    store, meter, settings = call.service.store, call.service.meter, call.settings
+    tenant_id = call.access.tenant_id
+    postmark = _Postmark.at(store.clock(), request)
+    size = Usage.of(request.content)
+    far = meter.is_far_from_limit(tenant_id, size)
+    stored = await store.shortcut(
+        call.access,
+        _UsualSend,
+        SQL.send_usual,
+        owner_id=call.principal.personal_id,
+        authority=call.principal.authority,
+        moment=postmark.moment,
+        sender_id=request.sender_id,
+        session_key=request.session_key,
+        renewed_before=sessions.renewal_due_before(settings, postmark.moment),
+        lease_ends=sessions.lease_end(settings, postmark.moment),
+        recipient_id=request.recipient_id,
+        message_id=postmark.message_id,
+        thread_id=postmark.thread_id,
+        key=request.idempotency_key,
+        content=request.content,
+        expires_at=expiry(settings, postmark.moment),
+        room_records=None if far else meter.quota.records - size.records,
+        room_bytes=None if far else meter.quota.bytes - size.bytes,
+        repository=request.context.repository or call.context.repository,
+        branch=request.context.branch or call.context.branch,
+        client=request.context.client or call.context.client,
+    )
+    if stored is None:
+        return None
+    store.publish(stored.identity_id, stored.sequence)
+    if stored.used_records is not None and stored.used_bytes is not None:
+        meter.record(tenant_id, Usage(stored.used_records, stored.used_bytes))
+    meter.add(tenant_id, size)
+    context = RecordedContext(
+        repository=stored.repository, branch=stored.branch, client=stored.client
+    )
+    message = _compose(call, request, postmark, context, stored.sequence)
+    state: State = "active" if stored.recipient_is_active else "inactive"
+    return _sent(call, message, state, stored.recipient_last_seen_at)
+
+
+def _compose(
+    call: Call, request: SendMessage, postmark: _Postmark, context: RecordedContext, sequence: int
+) -> Message:
+    return Message(
+        message_id=postmark.message_id,
+        sequence=sequence,
+        thread_id=postmark.thread_id,
+        sender_id=request.sender_id,
+        recipient_id=request.recipient_id,
+        content=request.content,
+        context=context,
+        sender_authority=call.principal.authority,
+        message_kind="message",
+        orchestrator_policy_id=None,
+        created_at=iso(postmark.moment),
+        expires_at=iso(expiry(call.settings, postmark.moment)),
+        read_at=None,
+    )
+
+
+def _sent(
+    call: Call, message: Message, state: State, last_seen_at: int, *, duplicate: bool = False
+) -> Sent:
+    return Sent(
+        status="stored",
+        duplicate=duplicate,
+        message=message,
+        recipient_state=state,
+        recipient_last_seen_at=iso(last_seen_at),
+        retention_days=in_units(call.settings.message_retention_seconds, DAY),
+    )

@@ -1,0 +1,38 @@
+-- name: with_key
+SELECT recipient_id, recipient_generation, sequence, expires_at FROM messages
+WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :key;
+
+-- name: free_key
+-- An expired message may still be waiting for its deletion.
+UPDATE messages SET idempotency_key = NULL
+WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :key
+  AND expires_at <= :now;
+
+-- name: take_sequence
+-- The lock that this takes is what makes sequences commit in order.
+UPDATE inboxes
+SET last_sequence = last_sequence + 1, message_count = message_count + 1,
+    message_bytes = message_bytes + :bytes
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: store
+INSERT INTO messages (
+    tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id,
+    sender_id, sender_generation, sender_authority, idempotency_key, content, content_bytes,
+    repository, branch, client, created_at, expires_at
+) VALUES (
+    :tenant_id, :recipient_id, :recipient_generation, :sequence, :message_id, :thread_id,
+    :sender_id, :sender_generation, :sender_authority, :key, :content, :content_bytes,
+    :repository, :branch, :client, :now, :expires_at
+);
+
+-- name: send_usual
+-- PostgreSQL only.
+SELECT repository, branch, client, sequence, identity_id, recipient_is_active,
+       recipient_last_seen_at, used_records, used_bytes
+FROM send_usual_message(
+    :tenant_id, :token_hash, :owner_id, :authority, :moment,
+    :sender_id, :session_key, :renewed_before, :lease_ends,
+    :recipient_id, :message_id, :thread_id, :key, :content, :expires_at,
+    :room_records, :room_bytes, :repository, :branch, :client
+);

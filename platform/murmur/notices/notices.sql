@@ -1,0 +1,39 @@
+-- name: load
+SELECT notice_id, kind, repository, branch, content, creator_id, creator_generation, created_at,
+       expires_at, outcome, settled_at, settler_id, settler_generation, resolution_note
+FROM notices WHERE notice_id = ANY(:notice_ids) AND tenant_id = :tenant_id
+ORDER BY created_at DESC, notice_id;
+
+-- name: with_key
+SELECT notice_id FROM notices
+WHERE creator_id = :creator_id AND tenant_id = :tenant_id AND idempotency_key = :key;
+
+-- name: usage
+SELECT count(*) AS records, CAST(coalesce(sum(content_bytes), 0) AS bigint) AS bytes
+FROM notices WHERE tenant_id = :tenant_id;
+
+-- name: post
+INSERT INTO notices (
+    tenant_id, notice_id, kind, repository, branch, content, content_bytes,
+    creator_id, creator_generation, idempotency_key, created_at, expires_at
+) VALUES (
+    :tenant_id, :notice_id, :kind, :repository, :branch, :content, :content_bytes,
+    :creator_id, :creator_generation, :key, :now, :expires_at
+);
+
+-- name: settle
+UPDATE notices
+SET outcome = :outcome, settled_at = :now, settler_id = :settler_id,
+    settler_generation = :settler_generation, resolution_note = :note,
+    note_bytes = octet_length(CAST(:note AS text))
+WHERE notice_id = :notice_id AND tenant_id = :tenant_id AND outcome IS NULL;
+
+-- name: outline
+SELECT notice_id, created_at, content_bytes + note_bytes AS text_bytes
+FROM notices
+WHERE tenant_id = :tenant_id AND repository = :repository
+  AND (branch = :branch OR :branch IS NULL) AND (kind = :kind OR :kind IS NULL)
+  AND (coalesce(outcome, CASE WHEN expires_at <= :now THEN 'expired' ELSE 'open' END) = :state
+       OR :state IS NULL)
+  AND (created_at < :before OR (created_at = :before AND notice_id > :after_id) OR :before IS NULL)
+ORDER BY created_at DESC, notice_id LIMIT :most;

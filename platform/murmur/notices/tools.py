@@ -1,0 +1,17 @@
+"""The tools for a repository's notice board."""
+
+from murmur.notices.listing import list_notices
+from murmur.notices.posting import post_notice
+from murmur.notices.settling import resolve_notice, withdraw_notice
+from murmur.tools.tool import Tool, Trait
+
+NOTICE_TOOLS = [
+    Tool.of(
+        post_notice,
+        "Post notice",
+        "Leave a standing note for whoever works in the repository, now or later. It mails nobody.",
+    ),
+    Tool.of(list_notices, "List notices", "The repository's notices; open ones by default."),
+    Tool.of(resolve_notice, "Resolve notice", "Mark any notice as dealt with.", Trait.IDEMPOTENT),
+    Tool.of(withdraw_notice, "Withdraw notice", "Take back your own notice.", Trait.IDEMPOTENT),
+]

@@ -1,0 +1,43 @@
+"""Requests for a workflow, written in the transaction that gives the reason for one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+
+SQL = Statements(__file__, "outbox.sql")
+
+Kind = Literal["broadcast", "lease"]
+
+# Lowest first. Somebody waits for a broadcast, while a lease has an hour.
+PRIORITIES: dict[Kind, int] = {"broadcast": 10, "lease": 20}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    outbox_id: int
+    tenant_id: str
+    # Not a Kind: during an upgrade a newer release may have written it.
+    kind: str
+    subject_id: str
+    attempts: int
+
+
+async def enqueue(tx: Transaction, kind: Kind, subject_id: str) -> None:
+    """Never merged with a waiting entry, which may be relayed before this transaction commits."""
+    if tx.has_workflows:
+        await tx.run(SQL.enqueue, kind=kind, subject_id=subject_id, priority=PRIORITIES[kind])
+
+
+async def claim(tx: Transaction, most: int) -> list[Entry]:
+    """Any tenant's next entries, which other relays skip until this transaction ends."""
+    return await tx.rows(Entry, SQL.claim, most=most)
+
+
+async def finish(tx: Transaction, entries: list[Entry]) -> None:
+    await tx.run(SQL.finish, outbox_ids=[entry.outbox_id for entry in entries])
+
+
+async def postpone(tx: Transaction, entry: Entry, until: int) -> None:
+    await tx.run(SQL.postpone, outbox_id=entry.outbox_id, until=until)

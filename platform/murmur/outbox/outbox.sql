@@ -1,0 +1,12 @@
+-- name: enqueue
+INSERT INTO outbox (tenant_id, kind, subject_id, priority, created_at)
+VALUES (:tenant_id, :kind, :subject_id, :priority, :now);
+
+-- name: claim
+SELECT outbox_id, tenant_id, kind, subject_id, attempts FROM claim_outbox(:now, :most);
+
+-- name: finish
+SELECT finish_outbox(:outbox_ids);
+
+-- name: postpone
+SELECT postpone_outbox(:outbox_id, :until);

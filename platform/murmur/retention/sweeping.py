@@ -1,0 +1,117 @@
+"""Deletes what has outlived its time, one bounded batch of each kind at a go."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from murmur.clock import DAY, SECOND
+from murmur.quotas import Usage
+from murmur.settings import Settings
+from murmur.storage.access import Access
+from murmur.storage.statements import Statements
+from murmur.storage.store import Store
+from murmur.storage.transaction import Transaction
+
+SQL = Statements(__file__, "sweeping.sql")
+
+
+@dataclass(frozen=True, slots=True)
+class Cutoffs:
+    """What ended at or before these times is due."""
+
+    sessions: int
+    notices: int
+    subscribers: int
+
+    @classmethod
+    def at(cls, now: int, settings: Settings) -> "Cutoffs":
+        return cls(
+            sessions=now - settings.session_retention_seconds * SECOND,
+            notices=now - settings.notice_retention_seconds * SECOND,
+            subscribers=now - settings.connection_seconds * SECOND,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Swept:
+    deleted: dict[str, int]
+    has_more: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    examined: int
+    deleted: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Deleted:
+    recipient_id: str
+    content_bytes: int
+
+
+async def sweep(store: Store, access: Access, settings: Settings) -> Swept:
+    """Each kind has a transaction of its own, so that no lock is held for long."""
+    batches = {}
+    for kind, delete in _KINDS.items():
+        async with store.transaction(access) as tx:
+            batches[kind] = await delete(tx, settings)
+    return Swept(
+        deleted={kind: batch.deleted for kind, batch in batches.items() if batch.deleted},
+        has_more=any(each.examined >= settings.retention_batch_size for each in batches.values()),
+    )
+
+
+async def _messages(tx: Transaction, settings: Settings) -> _Batch:
+    deleted = await tx.rows(_Deleted, SQL.messages, most=settings.retention_batch_size)
+    freed: dict[str, Usage] = defaultdict(lambda: Usage(0, 0))
+    for message in deleted:
+        freed[message.recipient_id] += Usage(1, message.content_bytes)
+    for agent_id, usage in sorted(freed.items()):
+        await tx.run(SQL.free_room, agent_id=agent_id, records=usage.records, bytes=usage.bytes)
+    return _Batch(len(deleted), len(deleted))
+
+
+async def _broadcasts(tx: Transaction, settings: Settings) -> _Batch:
+    deleted = await tx.run(SQL.broadcasts, most=settings.retention_batch_size)
+    return _Batch(deleted, deleted)
+
+
+async def _notices(tx: Transaction, settings: Settings) -> _Batch:
+    before = Cutoffs.at(tx.now, settings).notices
+    deleted = await tx.run(SQL.notices, before=before, most=settings.retention_batch_size)
+    return _Batch(deleted, deleted)
+
+
+async def _sessions(tx: Transaction, settings: Settings) -> _Batch:
+    before = Cutoffs.at(tx.now, settings).sessions
+    deleted = await tx.run(SQL.sessions, before=before, most=settings.retention_batch_size)
+    return _Batch(deleted, deleted)
+
+
+async def _subscribers(tx: Transaction, settings: Settings) -> _Batch:
+    before = Cutoffs.at(tx.now, settings).subscribers
+    deleted = await tx.run(SQL.subscribers, before=before, most=settings.retention_batch_size)
+    return _Batch(deleted, deleted)
+
+
+async def _agents(tx: Transaction, settings: Settings) -> _Batch:
+    """One that a record still names is looked at again later, not on every run."""
+    due = await tx.column(str, SQL.due_agents, most=settings.retention_batch_size)
+    if not due:
+        return _Batch(0, 0)
+    deleted = await tx.run(SQL.unnamed_agents, agent_ids=due)
+    again_at = tx.now + min(settings.agent_retention_seconds * SECOND, DAY)
+    await tx.run(SQL.postpone_agents, agent_ids=due, again_at=again_at)
+    return _Batch(len(due), deleted)
+
+
+# Agents come last, since the others name them.
+_KINDS: dict[str, Callable[[Transaction, Settings], Awaitable[_Batch]]] = {
+    "messages": _messages,
+    "broadcasts": _broadcasts,
+    "notices": _notices,
+    "sessions": _sessions,
+    "subscribers": _subscribers,
+    "agents": _agents,
+}

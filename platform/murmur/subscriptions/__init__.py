@@ -1,0 +1,1 @@
+"""Following inboxes, on whichever replica holds the stream."""

@@ -1,0 +1,81 @@
+"""Checks bearer tokens against the database, on every request."""
+
+import re
+
+from cachetools import TTLCache
+
+from murmur.errors import Unauthenticated
+from murmur.storage.access import Access
+from murmur.storage.postgres import PostgresStore
+from murmur.storage.statements import Statements
+from murmur.tenancy.principal import Principal
+from murmur.tenancy.tokens import hash_of, is_well_formed
+
+SQL = Statements(__file__, "authentication.sql")
+
+MOST_HINTS = 32_768
+HINT_SECONDS = 300
+
+# $TOKEN, ${TOKEN}, ${env:TOKEN}, {env:TOKEN} and %TOKEN%.
+_UNEXPANDED = re.compile(r"\$\w+|\$?\{.*\}|%\w+%")
+
+
+class Authenticator:
+    """Remembers whose a token was, which saves a round trip and grants nothing.
+
+    The call's own transaction checks the token again. For a call that had none, `confirm` does.
+    """
+
+    def __init__(self, store: PostgresStore) -> None:
+        self._store = store
+        self._hints: TTLCache[bytes, Principal] = TTLCache(MOST_HINTS, HINT_SECONDS)
+
+    async def identify(self, secret: str) -> tuple[Principal, Access]:
+        _check_form(secret)
+        token_hash = hash_of(secret)
+        if principal := self._hints.get(token_hash):
+            return principal, Access(principal.tenant_id, token_hash)
+        principal = await self._look_up(token_hash)
+        return principal, Access(principal.tenant_id, token_hash, confirmed=True)
+
+    async def confirm(self, access: Access) -> None:
+        if not access.confirmed and access.token_hash is not None:
+            await self._look_up(access.token_hash)
+            access.confirmed = True
+
+    def forget(self, access: Access) -> None:
+        if access.token_hash is not None:
+            self._hints.pop(access.token_hash, None)
+
+    async def _look_up(self, token_hash: bytes) -> Principal:
+        async with self._store.single() as tx:
+            principal = await tx.first(Principal, SQL.authenticate, token_hash=token_hash)
+        if principal is None:
+            raise Unauthenticated
+        self._hints[token_hash] = principal
+        return principal
+
+
+async def signing_key(store: PostgresStore) -> bytes:
+    async with store.single() as tx:
+        (key,) = await tx.column(bytes, SQL.signing_key)
+    return key
+
+
+def _check_form(secret: str) -> None:
+    if is_well_formed(secret):
+        return
+    if not secret:
+        raise Unauthenticated(
+            "No token came with the request. Send the header 'Authorization: Bearer <token>'. "
+            "If a variable supplies it, that variable is empty or unset."
+        )
+    if _UNEXPANDED.fullmatch(secret):
+        raise Unauthenticated(
+            "The bearer value is the name of a variable, so that variable is unset where the "
+            "client runs. Export it, then restart the client."
+        )
+    raise Unauthenticated(
+        "The bearer value is not a Murmur token, which looks like mur_<key id>_<43 characters>. "
+        "Check that it was copied whole, without quotes."
+    )

@@ -1,0 +1,34 @@
+"""Bearer tokens: `mur_<key id>_<material>`, or `mur_op_...` for an operator."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Self
+
+_FORMAT = re.compile(r"mur_(?:op_)?[A-Za-z0-9_-]{8,32}_[A-Za-z0-9_-]{43}")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    key_id: str
+    secret: str = field(repr=False)
+
+    @classmethod
+    def mint(cls, *, for_operator: bool = False) -> Self:
+        key_id = secrets.token_urlsafe(6)
+        prefix = "mur_op" if for_operator else "mur"
+        return cls(key_id, f"{prefix}_{key_id}_{secrets.token_urlsafe(32)}")
+
+    @property
+    def hash(self) -> bytes:
+        return hash_of(self.secret)
+
+
+def hash_of(secret: str) -> bytes:
+    """All that is stored. A plain hash will do, since the material is 256 random bits."""
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def is_well_formed(secret: str) -> bool:
+    return _FORMAT.fullmatch(secret) is not None

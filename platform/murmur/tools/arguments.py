@@ -1,0 +1,117 @@
+"""Reads a tool's arguments as models really write them, and says what is wrong with the rest."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from murmur.errors import InvalidArgument, InvalidCursor, excerpt
+from murmur.tools.schemas import Schema, describe, full_schema, properties
+
+# Models write "null" for these when they have none. Anywhere else it is ordinary text.
+NULL_AS_TEXT = frozenset({"cursor", "thread_id"})
+MOST_PROBLEMS = 5
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        strict=True,
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def read(cls, given: object) -> Self:
+        try:
+            return cls.model_validate(_from_json({} if given in (None, "") else given))
+        except ValidationError as error:
+            problems = error.errors()
+            about_cursor = all(problem["loc"] == ("cursor",) for problem in problems)
+            refusal = InvalidCursor if about_cursor else InvalidArgument
+            explained = dict.fromkeys(_explain(full_schema(cls), each) for each in problems)
+            raise refusal(" ".join(list(explained)[:MOST_PROBLEMS])) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _loosen(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return dict(_loosened(given, _expectations(cls)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Expectation:
+    is_text: bool
+    absent: tuple[str | None, ...]
+
+
+@cache
+def _expectations(model: type[Arguments]) -> dict[str, _Expectation]:
+    expectations = {}
+    for name, schema in properties(full_schema(model)).items():
+        absent = (None, "", "null") if name in NULL_AS_TEXT else (None, "")
+        required = model.model_fields[name].is_required()
+        expectations[name] = _Expectation(schema["type"] == "string", () if required else absent)
+    return expectations
+
+
+def _loosened(
+    given: dict[str, object], expectations: dict[str, _Expectation]
+) -> Iterator[tuple[str, object]]:
+    for name, value in given.items():
+        expected = expectations.get(name)
+        if expected is None:
+            yield excerpt(name), None
+            continue
+        if not expected.is_text:
+            value = _from_json(value)
+        if value not in expected.absent:
+            yield name, value
+
+
+def _from_json(value: object) -> object:
+    """Text where something else belongs is read as JSON, and 5.0 as 5."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _explain(schema: Schema, problem: ErrorDetails) -> str:
+    path: list[str] = []
+    for step in problem["loc"]:
+        known = properties(schema)
+        if problem["type"] == "extra_forbidden" and step not in known:
+            return _unknown_argument(path, str(step), list(known))
+        if not isinstance(step, str) or step not in known:
+            break
+        path.append(step)
+        schema = known[step]
+    name = f"'{'.'.join(path)}'" if path else "'arguments'"
+    match problem["type"]:
+        case "missing":
+            return f"{name} is required, and takes {describe(schema)}."
+        case "value_error":
+            return f"{name} {problem['msg'].removeprefix('Value error, ')}."
+        case "string_unicode":
+            return f"{name} holds a lone surrogate, and takes only well-formed Unicode."
+        case _:
+            return f"{name} takes {describe(schema)}."
+
+
+def _unknown_argument(path: list[str], name: str, valid: list[str]) -> str:
+    unknown = f"Unknown argument '{'.'.join([*path, name])}'"
+    if not valid:
+        return f"{unknown}: this tool takes none."
+    guess = "".join(f" (did you mean '{near}'?)" for near in get_close_matches(name, valid, n=1))
+    return f"{unknown}{guess}. The valid ones are: {', '.join(valid)}."

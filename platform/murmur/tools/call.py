@@ -1,0 +1,34 @@
+"""All that a tool knows about the request it serves."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from murmur.service import Service
+from murmur.settings import Settings
+from murmur.storage.access import Access
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Principal
+from murmur.tools.context import NO_CONTEXT, Context
+
+
+@dataclass(slots=True)
+class Call:
+    service: Service
+    principal: Principal
+    access: Access
+    context: Context = NO_CONTEXT
+    # The MCP session, where the protocol has one.
+    connection_id: str | None = None
+    core_tools_only: bool = False
+
+    @property
+    def settings(self) -> Settings:
+        return self.service.settings
+
+    @property
+    def listing_topic(self) -> str:
+        """Tells the caller's streams that its own call changed the list of agents."""
+        return f"listing:{self.connection_id or self.principal.lineage_id}"
+
+    def transaction(self) -> AbstractAsyncContextManager[Transaction]:
+        return self.service.store.transaction(self.access)

@@ -1,0 +1,77 @@
+"""Where an agent works. Context describes, and grants nothing."""
+
+from typing import Protocol
+
+from pydantic import Field
+
+from murmur.errors import MurmurError
+from murmur.tools.arguments import Arguments
+from murmur.tools.fields import Branch, Client, Repository
+from murmur.tools.results import Result, is_absent
+
+
+class Context(Arguments):
+    repository: Repository | None = None
+    branch: Branch | None = None
+    client: Client | None = None
+
+
+NO_CONTEXT = Context()
+
+
+class ContextSource(Protocol):
+    @property
+    def repository(self) -> str | None: ...
+    @property
+    def branch(self) -> str | None: ...
+    @property
+    def client(self) -> str | None: ...
+
+
+class RecordedContext(Result):
+    repository: str | None = Field(default=None, exclude_if=is_absent)
+    branch: str | None = Field(default=None, exclude_if=is_absent)
+    client: str | None = Field(default=None, exclude_if=is_absent)
+
+    def is_of(self, record: ContextSource) -> bool:
+        return (
+            self.repository == record.repository
+            and self.branch == record.branch
+            and self.client == record.client
+        )
+
+
+class ContextRequired(MurmurError):
+    code = "context_required"
+
+    def __init__(self, missing: list[str], argument: str) -> None:
+        headers = ", ".join(f"X-Murmur-{name.title()}" for name in missing)
+        super().__init__(
+            f"This call's context is required, and lacks {', '.join(missing)}. Pass {argument}, "
+            f"put the same keys in register_agent's metadata, or send the headers {headers}.",
+            missing=list(missing),
+        )
+
+
+def complete_context(
+    argument: ContextSource, connection: ContextSource, registered: ContextSource
+) -> RecordedContext:
+    """Each field from the first source that has it."""
+    context = RecordedContext(
+        repository=argument.repository or connection.repository or registered.repository,
+        branch=argument.branch or connection.branch or registered.branch,
+        client=argument.client or connection.client or registered.client,
+    )
+    if missing := [name for name, value in context if value is None]:
+        example = '{"repository": "owner/name", "branch": "main", "client": "claude"}'
+        raise ContextRequired(missing, f"context as {example}")
+    return context
+
+
+def required_repository(
+    argument: str | None, connection: ContextSource, registered: ContextSource
+) -> str:
+    repository = argument or connection.repository or registered.repository
+    if repository is None:
+        raise ContextRequired(["repository"], 'repository as "owner/name"')
+    return repository

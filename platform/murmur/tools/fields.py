@@ -1,0 +1,54 @@
+"""The kinds of argument that several tools take. Lengths count characters."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+LARGEST_INTEGER = 2**53 - 1
+DEFAULT_SESSION = "default"
+
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+
+
+def _refuse_nul(text: str) -> str:
+    if "\x00" in text:
+        raise ValueError("holds U+0000, and takes only text without it")
+    return text
+
+
+def _below_2_53(number: int) -> int:
+    if number > LARGEST_INTEGER:
+        raise ValueError("takes an integer below 2^53")
+    return number
+
+
+def trimmed(longest: int, pattern: str | None = None) -> StringConstraints:
+    return StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=longest, pattern=pattern
+    )
+
+
+Storable = AfterValidator(_refuse_nul)
+
+AgentId = Annotated[str, trimmed(200, r"^[A-Za-z0-9][A-Za-z0-9._:-]*$")]
+SessionKey = Annotated[str, trimmed(64, _NAME)]
+Machine = Annotated[str, trimmed(200, _NAME)]
+Repository = Annotated[
+    str,
+    StringConstraints(
+        min_length=3, max_length=500, pattern=r"^[A-Za-z0-9._-]+(?:/[A-Za-z0-9._-]+)+$"
+    ),
+]
+Branch = Annotated[str, trimmed(500), Storable]
+Client = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]{0,31}$")]
+ShortText = Annotated[str, trimmed(200), Storable]
+Content = Annotated[str, StringConstraints(min_length=1, max_length=100_000), Storable]
+Cursor = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+Uuid = Annotated[
+    str,
+    StringConstraints(to_lower=True, pattern=r"^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"),
+    Field(json_schema_extra={"format": "uuid"}),
+]
+Generation = Annotated[int, Field(ge=1), AfterValidator(_below_2_53)]
+SequenceNumber = Annotated[int, Field(ge=0), AfterValidator(_below_2_53)]
+PageSize = Annotated[int, Field(ge=1, le=500)]

@@ -1,0 +1,83 @@
+"""The tools that a service offers, and the one way to call them."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from murmur.errors import InternalError, MurmurError, Raced, Unauthenticated, excerpt
+from murmur.logs import describe, log
+from murmur.tools.results import Result
+from murmur.tools.tool import Tool, Trait
+
+if TYPE_CHECKING:
+    from murmur.tools.call import Call
+
+T = TypeVar("T")
+
+RERUNS = 3
+
+
+class UnknownTool(MurmurError):
+    code = "unknown_tool"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"Unknown tool '{excerpt(name)}'. tools/list names those that this credential may call."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A result or a refusal, as compact JSON."""
+
+    text: str
+    failed: bool = False
+
+    @classmethod
+    def refusing(cls, error: MurmurError) -> "Answer":
+        return cls(json.dumps(error.payload(), separators=(",", ":")), failed=True)
+
+
+class Registry:
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools.values())
+
+    def listed(self, call: "Call") -> list[Tool]:
+        wanted = Trait.CORE if call.core_tools_only else Trait.NONE
+        return [
+            tool for tool in self if call.principal.role in tool.roles and wanted in tool.traits
+        ]
+
+    def waits(self, name: str) -> bool:
+        tool = self._tools.get(name)
+        return tool is not None and Trait.WAITS in tool.traits
+
+    async def run(self, call: "Call", name: str, arguments: object) -> Result:
+        tool = self._tools.get(name)
+        if tool is None or call.principal.role not in tool.roles:
+            raise UnknownTool(name)
+        return await rerun_when_raced(lambda: tool.run(call, arguments))
+
+    async def answer(self, call: "Call", name: str, arguments: object) -> Answer:
+        """Raises only Unauthenticated, which is the transport's to report."""
+        try:
+            return Answer((await self.run(call, name, arguments)).model_dump_json())
+        except Unauthenticated:
+            raise
+        except MurmurError as error:
+            return Answer.refusing(error)
+        except Exception as error:
+            log.error("tool.crashed", mcp_tool=name, **describe(error))
+            return Answer.refusing(InternalError())
+
+
+async def rerun_when_raced(operation: Callable[[], Awaitable[T]]) -> T:
+    for _ in range(RERUNS):
+        with suppress(Raced):
+            return await operation()
+    return await operation()

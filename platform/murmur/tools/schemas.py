@@ -1,0 +1,115 @@
+"""JSON schemas in the plain form that every host accepts: no $ref, and no anyOf."""
+
+from functools import cache
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, JsonValue
+
+Schema: TypeAlias = dict[str, JsonValue]
+Mode = Literal["validation", "serialization"]
+
+# A model pays for every published byte on every turn, so bounds are left to the error messages.
+_PUBLISHED = frozenset(
+    {"type", "enum", "properties", "required", "items", "description", "additionalProperties"}
+)
+
+
+@cache
+def full_schema(model: type[BaseModel], mode: Mode = "validation") -> Schema:
+    """With every bound and default. Only a result's types include null."""
+    schema: Schema = model.model_json_schema(mode=mode)
+    definitions = _child(schema, "$defs")
+    plain = _flatten(schema, definitions, keep_null=mode == "serialization")
+    plain.pop("description", None)
+    return plain
+
+
+def published_schema(model: type[BaseModel], mode: Mode) -> Schema:
+    return _trim(full_schema(model, mode))
+
+
+def properties(schema: Schema) -> dict[str, Schema]:
+    found = _child(schema, "properties")
+    return {name: _child(found, name) for name in found}
+
+
+def items(schema: Schema) -> Schema:
+    return _child(schema, "items")
+
+
+def describe(schema: Schema) -> str:
+    """What a value must be, in words."""
+    if isinstance(choices := schema.get("enum"), list):
+        return f"one of {', '.join(map(str, choices))}"
+    match schema["type"]:
+        case "string" if schema.get("format") == "uuid":
+            return "a UUID"
+        case "string":
+            length = _span(schema, "minLength", "maxLength")
+            text = f"text of {length} characters" if length else "text"
+            return f"{text} matching {schema['pattern']}" if "pattern" in schema else text
+        case "integer" | "number" as kind:
+            noun = "an integer" if kind == "integer" else "a number"
+            span = _span(schema, "minimum", "maximum")
+            return f"{noun}, {span}" if span else noun
+        case "array":
+            count = _span(schema, "minItems", "maxItems") or "any number of"
+            return f"a list of {count} items, each {describe(items(schema))}"
+        case "boolean":
+            return "true or false"
+        case _:
+            keys = ", ".join(properties(schema))
+            return f"an object with the keys {keys}" if keys else "a JSON object"
+
+
+def _span(schema: Schema, low: str, high: str) -> str:
+    if low in schema and high in schema:
+        return f"{schema[low]} to {schema[high]}"
+    if low in schema:
+        return f"at least {schema[low]}"
+    return f"at most {schema[high]}" if high in schema else ""
+
+
+def _child(schema: Schema, key: str) -> Schema:
+    child = schema.get(key)
+    return child if isinstance(child, dict) else {}
+
+
+def _flatten(schema: Schema, definitions: Schema, *, keep_null: bool) -> Schema:
+    plain = {key: value for key, value in schema.items() if key not in ("$defs", "title")}
+    if isinstance(reference := plain.pop("$ref", None), str):
+        name = reference.rpartition("/")[2]
+        target = _flatten(_child(definitions, name), definitions, keep_null=keep_null)
+        target.pop("description", None)
+        return {**target, **plain, "title": name}
+    if isinstance(choices := plain.pop("anyOf", None), list):
+        # Unpacking fails on a union of anything but one type and null, which no tool may have.
+        (only,) = (each for each in choices if isinstance(each, dict) and each != {"type": "null"})
+        inner = _flatten(only, definitions, keep_null=keep_null)
+        return {**(_or_null(inner) if keep_null else inner), **plain}
+    if "const" in plain:
+        plain["enum"] = [plain.pop("const")]
+    if "items" in plain:
+        plain["items"] = _flatten(items(plain), definitions, keep_null=keep_null)
+    if "properties" in plain:
+        plain["properties"] = {
+            name: _flatten(child, definitions, keep_null=keep_null)
+            for name, child in properties(plain).items()
+        }
+    return plain
+
+
+def _or_null(schema: Schema) -> Schema:
+    nullable: Schema = {**schema, "type": [schema["type"], "null"]}
+    if isinstance(choices := schema.get("enum"), list):
+        nullable["enum"] = [*choices, None]
+    return nullable
+
+
+def _trim(schema: Schema) -> Schema:
+    trimmed = {key: value for key, value in schema.items() if key in _PUBLISHED}
+    if "items" in trimmed:
+        trimmed["items"] = _trim(items(schema))
+    if "properties" in trimmed:
+        trimmed["properties"] = {name: _trim(child) for name, child in properties(schema).items()}
+    return trimmed

@@ -1,0 +1,63 @@
+"""A tool's one declaration, from which every transport and the reference are drawn."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
+
+from murmur.tenancy.principal import TENANT_ROLES, Role
+from murmur.tools.arguments import Arguments
+from murmur.tools.results import Result
+
+if TYPE_CHECKING:
+    from murmur.tools.call import Call
+
+A = TypeVar("A", bound=Arguments)
+
+
+class Trait(Flag):
+    NONE = 0
+    IDEMPOTENT = auto()
+    DESTRUCTIVE = auto()
+    READ_ONLY = auto()
+    # Listed even when a connection asks for the everyday tools alone.
+    CORE = auto()
+    # Holds its request open, so a transport cancels it when the caller leaves.
+    WAITS = auto()
+
+    LOOKUP = READ_ONLY | IDEMPOTENT
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    title: str
+    description: str
+    traits: Trait
+    roles: frozenset[Role]
+    arguments: type[Arguments]
+    result: type[Result]
+    run: Callable[["Call", object], Awaitable[Result]]
+
+    @classmethod
+    def of(
+        cls,
+        handler: Callable[["Call", A], Awaitable[Result]],
+        title: str,
+        description: str,
+        traits: Trait = Trait.NONE,
+        roles: frozenset[Role] = TENANT_ROLES,
+    ) -> Self:
+        """The handler gives the tool its name, and its annotations give the schemas."""
+        hints = get_type_hints(handler)
+        arguments: type[A] = hints["request"]
+        return cls(
+            name=handler.__name__,
+            title=title,
+            description=description,
+            traits=traits,
+            roles=roles,
+            arguments=arguments,
+            result=hints["return"],
+            run=lambda call, given: handler(call, arguments.read(given)),
+        )
