@@ -43,9 +43,8 @@ class Authenticator:
             await self._look_up(access.token_hash)
             access.confirmed = True
 
-    def forget(self, access: Access) -> None:
-        if access.token_hash is not None:
-            self._hints.pop(access.token_hash, None)
+    def forget(self, secret: str) -> None:
+        self._hints.pop(hash_of(secret), None)
 
     async def _look_up(self, token_hash: bytes) -> Principal:
         async with self._store.single() as tx:

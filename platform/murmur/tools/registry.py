@@ -33,11 +33,16 @@ class Answer:
     """A result or a refusal, as compact JSON."""
 
     text: str
-    failed: bool = False
+    # The refusal's.
+    code: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.code is not None
 
     @classmethod
     def refusing(cls, error: MurmurError) -> "Answer":
-        return cls(json.dumps(error.payload(), separators=(",", ":")), failed=True)
+        return cls(json.dumps(error.payload(), separators=(",", ":")), error.code)
 
 
 class Registry:

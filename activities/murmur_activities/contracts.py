@@ -1,0 +1,103 @@
+"""The names and payloads that workflows, activities and the relay share.
+
+Operators read Temporal's history, so payloads hold only opaque ids, counts and times. Running
+workflows outlive a release, so a new field needs a default, and no name may change.
+"""
+
+from dataclasses import dataclass, field
+
+TASK_QUEUE = "murmur"
+
+AGENT_LEASE = "AgentLease"
+BROADCAST = "Broadcast"
+RETENTION = "Retention"
+
+RECHECK = "recheck"
+STATUS = "status"
+
+CHECK_LEASE = "check_lease"
+DELIVER_BATCH = "deliver_batch"
+FIND_DUE_TENANTS = "find_due_tenants"
+SWEEP_TENANT = "sweep_tenant"
+MEASURE_STORAGE = "measure_storage"
+
+RETENTION_SCHEDULE = "retention"
+# After this many activities a run continues as new, far below Temporal's limit on history.
+STEPS_PER_RUN = 200
+
+
+def lease_workflow_id(identity_id: str) -> str:
+    return f"lease-{identity_id}"
+
+
+def broadcast_workflow_id(broadcast_id: str) -> str:
+    return f"broadcast-{broadcast_id}"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An identity or a broadcast."""
+
+    tenant_id: str
+    subject_id: str
+
+
+@dataclass
+class LeaseStatus:
+    state: str = "unchecked"
+    checks: int = 0
+    sessions_ended: int = 0
+    next_check_at: str | None = None
+
+
+@dataclass(frozen=True)
+class LeaseInput:
+    identity: Subject
+    so_far: LeaseStatus = field(default_factory=LeaseStatus)
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass(frozen=True)
+class LeaseFinding:
+    state: str
+    sessions_ended: int
+    # Both are None once the identity is closed.
+    next_check_at: str | None
+    sleep_milliseconds: int | None
+
+
+@dataclass(frozen=True)
+class BroadcastStatus:
+    state: str = "delivering"
+    recipients: int | None = None
+    pending: int | None = None
+
+
+@dataclass(frozen=True)
+class BroadcastInput:
+    broadcast: Subject
+    so_far: BroadcastStatus = BroadcastStatus()
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass
+class RetentionStatus:
+    # The last tenant that is done with. They are visited in the order of their ids.
+    after_tenant: str | None = None
+    tenants: int = 0
+    failed_tenants: int = 0
+    requeued: int = 0
+    deleted: dict[str, int] = field(default_factory=dict)
+    storage_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class RetentionInput:
+    so_far: RetentionStatus = field(default_factory=RetentionStatus)
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass(frozen=True)
+class TenantSweep:
+    deleted: dict[str, int]
+    requeued: int

@@ -1,0 +1,24 @@
+"""Keeps exception text out of Temporal's history, since it may quote a tenant's data."""
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from murmur.logs import describe, log
+
+
+class Discretion(Interceptor):
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _ClassOnly(next)
+
+
+class _ClassOnly(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> object:
+        try:
+            return await super().execute_activity(input)
+        except Exception as error:
+            log.warning(
+                "activity.failed", activity=activity.info().activity_type, **describe(error)
+            )
+            message = "The worker's log has the stack."
+            raise ApplicationError(message, type=type(error).__name__) from None

@@ -1,0 +1,31 @@
+"""The step of the AgentLease workflow."""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from murmur.agents.lease import check_lease
+from murmur.clock import iso_or_none
+from murmur.settings import Settings
+from murmur.storage.access import Access
+from murmur.storage.store import Store
+from murmur_activities.contracts import CHECK_LEASE, LeaseFinding, Subject
+
+
+@dataclass(frozen=True)
+class LeaseActivities:
+    store: Store
+    settings: Settings
+
+    @activity.defn(name=CHECK_LEASE)
+    async def check_lease(self, identity: Subject) -> LeaseFinding:
+        async with self.store.transaction(Access(identity.tenant_id)) as tx:
+            found = await check_lease(tx, self.settings, identity.subject_id)
+        due = found.next_check_at
+        return LeaseFinding(
+            state=found.state,
+            sessions_ended=found.sessions_ended,
+            next_check_at=iso_or_none(due),
+            # A duration, so that Temporal's clock need not agree with ours.
+            sleep_milliseconds=None if due is None else max(due - self.store.clock(), 1),
+        )

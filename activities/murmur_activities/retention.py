@@ -1,0 +1,52 @@
+"""The steps of the Retention workflow."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from murmur.retention.survey import due_tenants, measure_storage, requeue_overdue
+from murmur.retention.sweeping import sweep
+from murmur.settings import Settings
+from murmur.storage.access import NO_TENANT, Access
+from murmur.storage.store import Store
+from murmur_activities.contracts import (
+    FIND_DUE_TENANTS,
+    MEASURE_STORAGE,
+    SWEEP_TENANT,
+    TenantSweep,
+)
+
+TENANTS_PER_PAGE = 100
+# What is left waits for the next run, so that one tenant cannot hold up the others.
+BATCHES_PER_TENANT = 200
+
+
+@dataclass(frozen=True)
+class RetentionActivities:
+    store: Store
+    settings: Settings
+
+    @activity.defn(name=FIND_DUE_TENANTS)
+    async def find_due_tenants(self, after: str | None) -> list[str]:
+        async with self.store.transaction(Access(NO_TENANT)) as tx:
+            return await due_tenants(tx, self.settings, after or NO_TENANT, TENANTS_PER_PAGE)
+
+    @activity.defn(name=SWEEP_TENANT)
+    async def sweep_tenant(self, tenant_id: str) -> TenantSweep:
+        access = Access(tenant_id)
+        async with self.store.transaction(access) as tx:
+            requeued = await requeue_overdue(tx, self.settings)
+        deleted = Counter[str]()
+        for _ in range(BATCHES_PER_TENANT):
+            swept = await sweep(self.store, access, self.settings)
+            deleted.update(swept.deleted)
+            activity.heartbeat(deleted.total())
+            if not swept.has_more:
+                break
+        return TenantSweep(dict(deleted), requeued)
+
+    @activity.defn(name=MEASURE_STORAGE)
+    async def measure_storage(self) -> int:
+        async with self.store.transaction(Access(NO_TENANT)) as tx:
+            return await measure_storage(tx)

@@ -1,0 +1,71 @@
+"""Keeps the Retention Schedule in place. A pause by an operator is respected."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from murmur.logs import log
+from murmur.settings import LifecycleSettings
+from murmur_activities import contracts
+
+LONGEST_CHECK_SECONDS = 60
+# Temporal's minimum. A run that was missed is made up for by the next one.
+CATCH_UP = timedelta(seconds=10)
+
+
+async def keep_retention_scheduled(client: Client, settings: LifecycleSettings) -> None:
+    spec = ScheduleSpec(
+        intervals=[ScheduleIntervalSpec(timedelta(seconds=settings.retention_interval_seconds))]
+    )
+    while True:
+        try:
+            await _ensure(client, spec)
+        except RPCError as error:
+            log.warning("retention.unscheduled", status=error.status.name)
+        await asyncio.sleep(min(settings.retention_interval_seconds, LONGEST_CHECK_SECONDS))
+
+
+async def _ensure(client: Client, spec: ScheduleSpec) -> None:
+    def with_our_interval(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
+        schedule = current.description.schedule
+        if [each.every for each in schedule.spec.intervals] == [spec.intervals[0].every]:
+            return None
+        schedule.spec = spec
+        return ScheduleUpdate(schedule)
+
+    try:
+        await client.get_schedule_handle(contracts.RETENTION_SCHEDULE).update(with_our_interval)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        await _create(client, spec)
+
+
+async def _create(client: Client, spec: ScheduleSpec) -> None:
+    action = ScheduleActionStartWorkflow(
+        contracts.RETENTION,
+        contracts.RetentionInput(),
+        id=contracts.RETENTION_SCHEDULE,
+        task_queue=contracts.TASK_QUEUE,
+        static_summary="Deletes what has expired, and revives overdue lifecycles",
+    )
+    schedule = Schedule(action, spec, SchedulePolicy(catchup_window=CATCH_UP))
+    try:
+        await client.create_schedule(
+            contracts.RETENTION_SCHEDULE, schedule, trigger_immediately=True
+        )
+    except ScheduleAlreadyRunningError:
+        return
+    log.info("retention.scheduled", message="The Retention Schedule was missing, and is made.")

@@ -1,0 +1,1 @@
+"""MCP over Streamable HTTP, with no state that ties a client to one replica."""

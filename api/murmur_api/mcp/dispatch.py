@@ -1,0 +1,103 @@
+"""Answers one request: tool calls straight from the registry, and the rest through the SDK."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import anyio
+from mcp import MCPError
+from mcp.server.connection import Connection
+from mcp.server.runner import serve_one
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import NoBackChannelError
+from mcp.shared.transport_context import TransportContext
+from mcp_types import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
+
+from murmur.errors import Unavailable
+from murmur.tools.call import Call
+from murmur_api.mcp.eras import Protocol
+from murmur_api.mcp.exchange import Exchange
+from murmur_api.mcp.messages import Message, encode
+from murmur_mcp.server import MurmurServer
+from murmur_mcp.tools import result_members
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    status: int = HTTPStatus.OK
+    # The version that a successful `initialize` settled on.
+    negotiated: str | None = None
+    # False when the database is away: the token cannot be checked, and the reply says only that.
+    needs_valid_token: bool = True
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._server = MurmurServer()
+        stamp = json.dumps({SERVER_INFO_META_KEY: self._server.server_info_stamp})
+        self._modern_members = f',"resultType":"complete","_meta":{stamp}'
+
+    async def reply(
+        self, call: Call, message: Message, protocol: Protocol, exchange: Exchange
+    ) -> Reply:
+        if (tool := message.tool) is None:
+            return await self.reply_through_sdk(call, message, protocol, exchange)
+        # The SDK's validation would halve the rate of sends. A test holds both ways alike.
+        answer = await call.service.registry.answer(call, tool, message.params.get("arguments"))
+        members = result_members(answer)
+        if protocol.is_modern:
+            members += self._modern_members
+        return Reply(message.result(members), needs_valid_token=answer.code != Unavailable.code)
+
+    async def reply_through_sdk(
+        self, call: Call, message: Message, protocol: Protocol, exchange: Exchange
+    ) -> Reply:
+        connection = Connection.from_envelope(
+            protocol.version, protocol.client_info, protocol.client_capabilities
+        )
+        try:
+            result = await serve_one(
+                self._server,
+                _Channel(exchange, message.request_id),
+                str(message.method),
+                message.params,
+                connection=connection,
+                lifespan_state=call,
+            )
+        except MCPError as failure:
+            error = failure.error.model_dump(exclude_none=True)
+            is_unknown = protocol.is_modern and failure.error.code == METHOD_NOT_FOUND
+            status = HTTPStatus.NOT_FOUND if is_unknown else HTTPStatus.OK
+            return Reply(encode(id=message.request_id, error=error), status)
+        negotiated = connection.protocol_version if message.method == "initialize" else None
+        return Reply(encode(id=message.request_id, result=result), negotiated=negotiated)
+
+
+class _Channel:
+    """The SDK's way back to the client. A notification turns the response into a stream."""
+
+    transport = TransportContext(kind="streamable-http", can_send_request=False)
+    can_send_request = False
+    message_metadata = None
+
+    def __init__(self, exchange: Exchange, request_id: str | int | None) -> None:
+        self._exchange = exchange
+        self.request_id = request_id
+        self.cancel_requested = anyio.Event()
+
+    async def notify(
+        self, method: str, params: Mapping[str, object] | None, opts: CallOptions | None = None
+    ) -> None:
+        await self._exchange.event(encode(method=method, params=params or {}))
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, object] | None, opts: CallOptions | None = None
+    ) -> dict[str, object]:
+        raise NoBackChannelError(method)
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        """No handler reports progress."""

@@ -1,0 +1,100 @@
+"""One HTTP request and its response, which is JSON or an event stream."""
+
+import asyncio
+from collections.abc import Iterator
+from http import HTTPStatus
+
+from litestar.types import Receive, Scope, Send
+
+from murmur.settings import HttpSettings
+from murmur_api.refusals import Refusal
+
+_NO_STORE = (b"cache-control", b"no-store")
+_JSON = (b"content-type", b"application/json")
+_STREAM = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
+
+
+class Exchange:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope = scope
+        self._receive = receive
+        self._send = send
+        self.method = str(scope.get("method"))
+        self.headers = dict(self.header_pairs())
+        self.streaming = False
+        self.response_headers = [_NO_STORE]
+
+    def header_pairs(self) -> Iterator[tuple[str, str]]:
+        for name, value in self._scope["headers"]:
+            yield name.decode("latin-1"), value.decode("latin-1")
+
+    async def body(self, settings: HttpSettings) -> bytes:
+        declared = self.headers.get("content-length", "")
+        if declared.isdecimal():
+            _check_size(int(declared), settings)
+        try:
+            async with asyncio.timeout(settings.body_timeout_seconds):
+                return await self._read(settings)
+        except TimeoutError:
+            problem = f"The body took over {settings.body_timeout_seconds:g} s. Send it again."
+            raise Refusal(HTTPStatus.REQUEST_TIMEOUT, problem, {"Connection": "close"}) from None
+
+    async def disconnected(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+    async def answer(self, message: str, status: int = HTTPStatus.OK) -> None:
+        """End the response with this message, in a form that the client accepts."""
+        if self.streaming or (status == HTTPStatus.OK and self._accepts_only_streams()):
+            await self.event(message)
+            await self.end()
+            return
+        body = message.encode()
+        await self._start(status, [_JSON, (b"content-length", b"%d" % len(body))])
+        await self._write(body, more=False)
+
+    async def end(self, status: int = HTTPStatus.ACCEPTED) -> None:
+        """End the stream, or answer with this status alone."""
+        if not self.streaming:
+            empty = [] if status == HTTPStatus.NO_CONTENT else [(b"content-length", b"0")]
+            await self._start(status, empty)
+        await self._write(b"", more=False)
+
+    async def event(self, message: str) -> None:
+        await self._stream(f"event: message\ndata: {message}\n\n".encode())
+
+    async def ping(self) -> None:
+        """Opens the stream, and keeps proxies from closing it."""
+        await self._stream(b": ping\n\n")
+
+    async def _read(self, settings: HttpSettings) -> bytes:
+        body = bytearray()
+        while (event := await self._receive())["type"] == "http.request":
+            body += event["body"]
+            _check_size(len(body), settings)
+            if not event.get("more_body"):
+                return bytes(body)
+        raise Refusal(HTTPStatus.BAD_REQUEST, "The connection closed before the body ended.")
+
+    def _accepts_only_streams(self) -> bool:
+        accept = self.headers.get("accept", "")
+        return "text/event-stream" in accept and "json" not in accept and "*/*" not in accept
+
+    async def _stream(self, chunk: bytes) -> None:
+        if not self.streaming:
+            self.streaming = True
+            await self._start(HTTPStatus.OK, _STREAM)
+        await self._write(chunk, more=True)
+
+    async def _start(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+        every_header = [*self.response_headers, *headers]
+        await self._send({"type": "http.response.start", "status": status, "headers": every_header})
+
+    async def _write(self, chunk: bytes, *, more: bool) -> None:
+        await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+
+
+def _check_size(size: int, settings: HttpSettings) -> None:
+    if size > settings.max_request_bytes:
+        problem = f"The body is over {settings.max_request_bytes} bytes. Send less in one call."
+        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, problem)

@@ -1,0 +1,117 @@
+"""JSON-RPC messages: one per request, bounded before it is parsed."""
+
+import json
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NoReturn
+
+from mcp_types import INVALID_REQUEST, PARSE_ERROR
+from pydantic import JsonValue
+
+from murmur_api.refusals import ProtocolRefusal
+
+DEEPEST = 32
+MOST_UNITS = 16_384
+LONGEST_ID = 1024
+
+# Possessive, and the closing quote optional, so that no input takes more than one pass.
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
+_BRACKET = re.compile(rb"[\[\]{}]")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    # None for a response to one of the server's own requests.
+    method: str | None
+    # None for a notification.
+    request_id: str | int | None
+    params: dict[str, JsonValue]
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that a well-formed `tools/call` names."""
+        name = self.params.get("name")
+        return name if self.method == "tools/call" and isinstance(name, str) else None
+
+    def result(self, members: str) -> str:
+        return f'{{"jsonrpc":"2.0","id":{json.dumps(self.request_id)},"result":{{{members}}}}}'
+
+
+def encode(**members: object) -> str:
+    return json.dumps({"jsonrpc": "2.0", **members}, separators=(",", ":"))
+
+
+def parse(body: bytes) -> Message:
+    _check_shape(body)
+    try:
+        # The standard parser lets a lone surrogate through, for the tool to refuse by name.
+        value = _DECODER.decode(body.decode("utf-8-sig"))
+    except json.JSONDecodeError as error:
+        problem = f"The body is not JSON: {error.msg}, at character {error.pos}."
+        raise ProtocolRefusal(PARSE_ERROR, problem) from None
+    except ValueError:
+        problem = "The body is not JSON: it takes UTF-8 text, and numbers of ordinary size."
+        raise ProtocolRefusal(PARSE_ERROR, problem) from None
+    return _message(value)
+
+
+def _check_shape(body: bytes) -> None:
+    # Counting inside strings too overestimates, which clears nearly every body at once.
+    if _containers(body) <= DEEPEST and _units(body) <= MOST_UNITS:
+        return
+    structure = _STRING.sub(b"", body)
+    if _units(structure) > MOST_UNITS:
+        problem = f"The body has over {MOST_UNITS} keys and values. Send less in one call."
+        raise ProtocolRefusal(INVALID_REQUEST, problem)
+    # Past twice the units, brackets only close, and the parser will refuse them.
+    brackets = _BRACKET.findall(structure)[: 2 * MOST_UNITS]
+    if max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0) > DEEPEST:
+        problem = f"The body nests deeper than {DEEPEST} levels. Flatten it."
+        raise ProtocolRefusal(INVALID_REQUEST, problem)
+
+
+def _containers(text: bytes) -> int:
+    return text.count(b"{") + text.count(b"[")
+
+
+def _units(text: bytes) -> int:
+    return 1 + _containers(text) + text.count(b",") + text.count(b":")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(name)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def _message(value: JsonValue) -> Message:
+    if isinstance(value, list):
+        raise ProtocolRefusal(INVALID_REQUEST, "Batches are not served. Send one message per POST.")
+    if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
+        raise ProtocolRefusal(INVALID_REQUEST, 'The body takes an object with "jsonrpc": "2.0".')
+    method, params = value.get("method"), value.get("params")
+    if method is None and ("result" in value or "error" in value):
+        return Message(None, None, {})
+    request_id = _request_id(value["id"]) if "id" in value else None
+    if not isinstance(method, str) or not isinstance(params, dict | None):
+        problem = "'method' takes text, and 'params' an object."
+        raise ProtocolRefusal(INVALID_REQUEST, problem, request_id=request_id)
+    return Message(method, request_id, params or {})
+
+
+def _request_id(given: JsonValue) -> str | int:
+    if isinstance(given, int) and not isinstance(given, bool) and abs(given) < 2**63:
+        return given
+    if isinstance(given, str) and _fits_as_id(given):
+        return given
+    problem = f"'id' takes an integer, or text of at most {LONGEST_ID} UTF-16 units."
+    raise ProtocolRefusal(INVALID_REQUEST, problem)
+
+
+def _fits_as_id(text: str) -> bool:
+    try:
+        return len(text.encode("utf-16-le")) <= 2 * LONGEST_ID
+    except UnicodeEncodeError:
+        return False

@@ -1,0 +1,57 @@
+"""Which Host and Origin headers are ours. Refusing the rest stops DNS rebinding."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from murmur.settings import HttpSettings
+from murmur.storage.connecting import LOOPBACK_HOSTS
+from murmur_api.refusals import Refusal
+
+
+class Origins:
+    def __init__(self, settings: HttpSettings) -> None:
+        self._public = settings.public_origin
+        public = [self._public] if self._public else []
+        self._origins = {*settings.allowed_origins, *public}
+        self._hosts = {
+            *LOOPBACK_HOSTS,
+            *(_host_name(host) for host in settings.allowed_hosts),
+            *(urlsplit(origin).hostname for origin in public),
+        } - {None}
+        if settings.http_host not in ("0.0.0.0", "::"):
+            self._hosts.add(settings.http_host.lower())
+
+    def check(self, headers: Mapping[str, str]) -> None:
+        host = headers.get("host", "")
+        if _host_name(host) not in self._hosts:
+            raise Refusal(
+                HTTPStatus.FORBIDDEN,
+                "The Host header does not name this service. Its operator can add a name with "
+                "MURMUR_PUBLIC_ORIGIN or MURMUR_ALLOWED_HOSTS.",
+            )
+        origin = headers.get("origin")
+        if origin is None or origin.lower() in self._origins:
+            return
+        if origin != self.own(headers):
+            raise Refusal(
+                HTTPStatus.FORBIDDEN,
+                "Pages of that Origin may not call this service. Its operator can allow one with "
+                "MURMUR_ALLOWED_ORIGINS.",
+            )
+
+    def own(self, headers: Mapping[str, str]) -> str | None:
+        """The configured origin. A header supplies one only on loopback."""
+        host = headers.get("host", "")
+        return self._public or (f"http://{host}" if _host_name(host) in LOOPBACK_HOSTS else None)
+
+
+@lru_cache(maxsize=64)
+def _host_name(authority: str) -> str | None:
+    try:
+        parts = urlsplit(f"//{authority}")
+        is_plain = parts.netloc == authority and parts.username is None and parts.port != 0
+    except ValueError:
+        return None
+    return parts.hostname if is_plain else None

@@ -1,0 +1,81 @@
+"""The data directory of `murmur serve`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from murmur.errors import Misconfigured
+from murmur.settings import ProcessSettings
+from murmur_embedded.files import write_private
+
+
+class ServerFacts(BaseModel):
+    """server.json, which exists while the server is ready."""
+
+    url: str
+    pid: int
+    database_url: str
+    owner_database_url: str | None
+    temporal_address: str
+    temporal_ui_url: str | None
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def chosen(cls, flag: Path | None, settings: ProcessSettings) -> Self:
+        path = flag or settings.data_dir or platformdirs.user_data_path("murmur")
+        return cls(path.expanduser().absolute())
+
+    @property
+    def credentials(self) -> Path:
+        return self.path / "credentials"
+
+    @property
+    def worker_token(self) -> Path:
+        return self.credentials / "worker.token"
+
+    @property
+    def records(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def _server_file(self) -> Path:
+        return self.path / "server.json"
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """The lock is the kernel's, so it goes with the process however that ends."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / "serve.lock", mode=0o600).acquire(blocking=False)
+        except Timeout:
+            raise Misconfigured(
+                f"Another `murmur serve` is using {self.path}. Stop it, or choose another "
+                "--data-dir."
+            ) from None
+        with held:
+            self._server_file.unlink(missing_ok=True)
+            yield
+
+    @contextmanager
+    def announcing(self, facts: ServerFacts) -> Iterator[None]:
+        write_private(self._server_file, facts.model_dump_json(indent=2) + "\n")
+        try:
+            yield
+        finally:
+            self._server_file.unlink(missing_ok=True)
+
+    def server(self) -> ServerFacts | None:
+        try:
+            return ServerFacts.model_validate_json(self._server_file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None

@@ -1,0 +1,27 @@
+"""The socket that the API's processes share."""
+
+import errno
+import socket
+
+from murmur.errors import Misconfigured
+
+BACKLOG = 2048
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            problem = f"Port {port} is taken. Stop what uses it, or choose another with --port."
+        else:
+            problem = f"Cannot listen on {host}:{port}. Check --port and MURMUR_HTTP_HOST."
+        raise Misconfigured(problem) from None
+
+
+def local_origin(listener: socket.socket) -> str:
+    """Where this machine reaches it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

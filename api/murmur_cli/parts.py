@@ -1,0 +1,108 @@
+"""The API and the worker: as commands of their own, and as children of a supervisor."""
+
+import gc
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from murmur.logs import configure_logs, log
+from murmur.settings import Settings, load_settings
+from murmur_cli.failures import explain
+from murmur_cli.lifetime import forever, run_until_stopped
+from murmur_cli.listener import listen, local_origin
+from murmur_embedded.child import Program, running
+from murmur_embedded.temporal import NICENESS
+
+# -P, since the working directory may hold folders named like our packages.
+_CHILD = [sys.executable, "-P", "-m", "murmur_cli.parts"]
+
+
+def api(port: int | None, workers: int) -> None:
+    settings = load_settings()
+    configure_logs(settings, "murmur-api")
+    with listen(settings.http_host, settings.port if port is None else port) as listener:
+
+        def announce() -> None:
+            log.info("api.ready", url=local_origin(listener), workers=workers)
+
+        async def supervise() -> None:
+            async with running(*api_programs(listener, workers, {})):
+                announce()
+                await forever()
+
+        run_until_stopped(supervise() if workers > 1 else _run_api(settings, listener, announce))
+
+
+def worker() -> None:
+    settings = load_settings()
+    configure_logs(settings, "murmur-worker")
+    run_until_stopped(_run_worker(settings, lambda: None))
+
+
+def api_programs(
+    listener: socket.socket, workers: int, variables: Mapping[str, str], records: Path | None = None
+) -> list[Program]:
+    return [
+        Program(
+            "The API",
+            [*_CHILD, "api", str(listener.fileno())],
+            environment=_environment(variables),
+            inherited=[listener.fileno()],
+            record=records and records / f"api-{number}.json",
+        )
+        for number in range(workers)
+    ]
+
+
+def worker_program(variables: Mapping[str, str], records: Path) -> Program:
+    return Program(
+        "The worker",
+        [*_CHILD, "worker"],
+        environment=_environment(variables),
+        record=records / "worker.json",
+        niceness=NICENESS,
+    )
+
+
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+    environment = {**os.environ, **variables}
+    environment.pop("MURMUR_OWNER_DATABASE_URL", None)
+    return environment
+
+
+async def _run_api(settings: Settings, listener: socket.socket, ready: Callable[[], None]) -> None:
+    from murmur_api.server import serving
+
+    async with serving(settings, listener):
+        # What is loaded by now lives for good, so the collector need not walk it again.
+        gc.freeze()
+        ready()
+        await forever()
+
+
+async def _run_worker(settings: Settings, ready: Callable[[], None]) -> None:
+    from murmur_cli.working import work
+
+    await work(settings, ready)
+
+
+def _run_as_child(part: str, *arguments: str) -> None:
+    def ready() -> None:
+        print("ready", flush=True)
+
+    settings = load_settings()
+    configure_logs(settings, f"murmur-{part}")
+    if part == "api":
+        work = _run_api(settings, socket.socket(fileno=int(arguments[0])), ready)
+    else:
+        work = _run_worker(settings, ready)
+    run_until_stopped(work, with_parent=True)
+
+
+if __name__ == "__main__":
+    try:
+        _run_as_child(*sys.argv[1:])
+    except Exception as error:
+        sys.exit(explain(error))

@@ -1,0 +1,124 @@
+"""`murmur serve`: the whole platform under one supervisor."""
+
+import os
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from murmur.settings import Settings, load_settings, variable_name
+from murmur.storage.connecting import Database
+from murmur.storage.postgres import check_database
+from murmur.tenancy.bootstrap import AlreadyBootstrapped
+from murmur_cli.database import apply_migrations, make_first_credentials
+from murmur_cli.home import Home, ServerFacts
+from murmur_cli.lifetime import forever, run_until_stopped
+from murmur_cli.listener import listen, local_origin
+from murmur_cli.parts import api_programs, worker_program
+from murmur_embedded.child import running
+from murmur_embedded.leftovers import clear_leftovers
+from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, Postgres
+from murmur_embedded.programs import postgres_programs, temporal_program
+from murmur_embedded.temporal import Temporal
+
+
+def serve(port: int | None, data_dir: Path | None, workers: int) -> None:
+    settings = load_settings()
+    home = Home.chosen(data_dir, settings)
+    with home.occupied():
+        run_until_stopped(_serve(settings, home, settings.port if port is None else port, workers))
+
+
+async def _serve(settings: Settings, home: Home, port: int, workers: int) -> None:
+    # First, since a leftover API may still hold the port.
+    await clear_leftovers(home.records)
+    with listen(settings.http_host, port) as listener:
+        async with _servers(settings, home, listener) as (variables, facts):
+            apis = api_programs(listener, workers, variables, home.records)
+            async with running(*apis, worker_program(variables, home.records)):
+                with home.announcing(facts):
+                    print(_welcome(facts, home, settings), flush=True)
+                    await forever()
+
+
+@asynccontextmanager
+async def _servers(
+    settings: Settings, home: Home, listener: socket.socket
+) -> AsyncIterator[tuple[dict[str, str], ServerFacts]]:
+    """A migrated database and a Temporal, ours where none is named, and how to reach them."""
+    postgres = temporal = None
+    programs = []
+    if settings.database_url is None:
+        folder = await postgres_programs(settings.postgres_bin, settings.tools_dir)
+        postgres = Postgres(folder, home.path)
+        programs.append(await postgres.prepare())
+    if settings.temporal_address is None:
+        program = await temporal_program(settings.temporal_bin, settings.tools_dir)
+        temporal = Temporal(program, home.path, settings.temporal_namespace)
+        programs.append(temporal.prepare())
+
+    async with running(*programs):
+        ours: dict[str, str] = {}
+        if postgres:
+            await postgres.create_database()
+            ours["database_url"] = postgres.url(RUNTIME_ROLE)
+            ours["owner_database_url"] = postgres.url(OWNER)
+        if temporal:
+            ours["temporal_address"] = temporal.address
+        settings = settings.model_copy(update=ours)
+        await _prepare_database(settings, home)
+        facts = ServerFacts(
+            url=local_origin(listener),
+            pid=os.getpid(),
+            database_url=str(settings.database_url),
+            owner_database_url=settings.owner_database_url,
+            temporal_address=str(settings.temporal_address),
+            temporal_ui_url=temporal.ui_url if temporal else None,
+        )
+        yield {variable_name(name): value for name, value in ours.items()}, facts
+
+
+async def _prepare_database(settings: Settings, home: Home) -> None:
+    """Without the owner's URL, somebody else migrates and bootstraps."""
+    if settings.owner_database_url is not None:
+        owner = Database.named_by(settings, "owner_database_url")
+        await apply_migrations(owner)
+        with suppress(AlreadyBootstrapped):
+            await make_first_credentials(owner, home.credentials)
+    await check_database(Database.named_by(settings, "database_url"))
+
+
+def _welcome(facts: ServerFacts, home: Home, settings: Settings) -> str:
+    endpoint = f"{facts.url}/mcp"
+    is_default = home == Home.chosen(None, settings)
+    where = "" if is_default else f" --data-dir {shlex.quote(str(home.path))}"
+    lines = [
+        "Murmur is ready.",
+        f"  MCP       {endpoint}",
+        f"  Temporal  {facts.temporal_ui_url or facts.temporal_address}",
+        f"  Data      {home.path}",
+        "",
+    ]
+    if not home.worker_token.exists():
+        return "\n".join([*lines, "Agents connect with a token that this database issued earlier."])
+    header = "'Authorization: Bearer ${MURMUR_API_TOKEN}'"
+    return "\n".join(
+        [
+            *lines,
+            "Connect Claude Code or Codex:",
+            f'  export MURMUR_API_TOKEN="$(cat {shlex.quote(str(home.worker_token))})"',
+            f"  claude mcp add --scope user --transport http murmur {endpoint} --header {header}",
+            f"  codex mcp add murmur --url {endpoint} --bearer-token-env-var MURMUR_API_TOKEN",
+            "",
+            f"Or watch two agents trade mail: {_own_command()} demo{where}",
+        ]
+    )
+
+
+def _own_command() -> str:
+    """After `make run` the command is not on PATH."""
+    program = Path(sys.executable).with_name("murmur")
+    return "murmur" if shutil.which("murmur") else shlex.quote(str(program))

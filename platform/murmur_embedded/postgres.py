@@ -1,0 +1,167 @@
+"""A private PostgreSQL: on loopback, with passwords only, and roles as production has them."""
+
+import asyncio
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import asyncpg
+import psutil
+
+from murmur_embedded.child import Program
+from murmur_embedded.errors import EmbeddedError
+from murmur_embedded.files import sync_folder, write_private
+from murmur_embedded.leftovers import is_alive
+from murmur_embedded.ports import LOOPBACK, free_ports
+from murmur_embedded.unprivileged import Account, database_account
+
+MAJOR_VERSION = "17"
+DATABASE = "murmur"
+SUPERUSER, OWNER, RUNTIME_ROLE = "postgres", "murmur_owner", "murmur_app"
+
+_CONFIGURATION = {
+    "listen_addresses": LOOPBACK,
+    "unix_socket_directories": "",
+    "max_connections": "300",
+    "jit": "off",
+    # A failed statement's text and details may quote a tenant's data.
+    "log_min_messages": "log",
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+    "log_checkpoints": "off",
+}
+
+
+class Postgres:
+    def __init__(self, programs: Path, home: Path, account: Account | None = None) -> None:
+        self._programs = programs
+        self._home = home
+        self._data = home / "postgres"
+        self._account = account or database_account()
+        self._passwords: dict[str, str] = {}
+        (self.port,) = free_ports(1)
+
+    def url(self, role: str, database: str = DATABASE) -> str:
+        return f"postgresql://{role}:{self._passwords[role]}@{LOOPBACK}:{self.port}/{database}"
+
+    async def prepare(self) -> Program:
+        """Create the cluster if there is none, and say how to run it."""
+        version = await self._run("postgres", "--version")
+        if f") {MAJOR_VERSION}." not in version:
+            raise EmbeddedError(
+                f"Murmur needs PostgreSQL {MAJOR_VERSION}, and found {version.strip()}. "
+                "Correct or unset MURMUR_POSTGRES_BIN."
+            )
+        self._load_passwords()
+        if not self._data.exists():
+            await self._initialize()
+        self._account.take_over(self._data)
+        self._drop_stale_lock()
+        options = [f"--{name}={value}" for name, value in _CONFIGURATION.items()]
+        return Program(
+            "PostgreSQL",
+            self._command("postgres", "-D", str(self._data), f"--port={self.port}", *options),
+            probe=self._answers,
+            environment=_environment(),
+            log=self._home / "logs" / "postgres.log",
+            record=self._home / "run" / "postgres.json",
+            stop_signal=signal.SIGINT,
+        )
+
+    async def create_database(self, name: str = DATABASE) -> None:
+        """And the two roles. Whatever exists already is left alone."""
+        connection = await asyncpg.connect(self.url(SUPERUSER, "postgres"))
+        try:
+            for role in (OWNER, RUNTIME_ROLE):
+                if await connection.fetchval("SELECT to_regrole($1) IS NULL", role):
+                    password = self._passwords[role]
+                    await connection.execute(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+            if not await connection.fetchval("SELECT 1 FROM pg_database WHERE datname = $1", name):
+                await connection.execute(f'CREATE DATABASE "{name}" OWNER {OWNER}')
+        finally:
+            await connection.close()
+
+    def _load_passwords(self) -> None:
+        path = self._home / "postgres-passwords.json"
+        roles = (SUPERUSER, OWNER, RUNTIME_ROLE)
+        if not self._data.exists():
+            write_private(path, json.dumps({role: secrets.token_hex(24) for role in roles}))
+        try:
+            stored = json.loads(path.read_bytes())
+            self._passwords = {role: stored[role] for role in roles}
+        except (OSError, ValueError, KeyError, TypeError):
+            raise EmbeddedError(
+                f"{path} is missing or damaged, and {self._data} cannot be opened without it. "
+                "Restore it from a backup."
+            ) from None
+
+    async def _initialize(self) -> None:
+        """Made aside and renamed, so that an interrupted first start leaves no half cluster."""
+        draft = self._data.with_suffix(".new")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        self._account.take_over(draft)
+        password_file = self._home / "postgres.password"
+        write_private(password_file, self._passwords[SUPERUSER])
+        try:
+            await self._run(
+                "initdb",
+                f"--pgdata={draft}",
+                f"--username={SUPERUSER}",
+                f"--pwfile={password_file}",
+                "--auth=scram-sha-256",
+                "--encoding=UTF8",
+                "--locale=C",
+                "--data-checksums",
+            )
+        finally:
+            password_file.unlink()
+        draft.rename(self._data)
+        sync_folder(self._home)
+
+    def _drop_stale_lock(self) -> None:
+        """PostgreSQL would take a zombie, or any process with the old id, for a running server."""
+        lock = self._data / "postmaster.pid"
+        with suppress(FileNotFoundError, ValueError, psutil.Error):
+            holder = psutil.Process(int(lock.read_bytes().partition(b"\n")[0]))
+            if is_alive(holder) and holder.name() == "postgres":
+                return
+        lock.unlink(missing_ok=True)
+
+    async def _answers(self) -> bool:
+        try:
+            connection = await asyncpg.connect(self.url(SUPERUSER, "postgres"), timeout=5)
+        except asyncpg.InvalidPasswordError:
+            raise EmbeddedError(
+                f"The passwords in {self._home} are not those of {self._data}. "
+                "Restore both from one backup."
+            ) from None
+        except (OSError, asyncpg.PostgresError):
+            return False
+        await connection.close()
+        return True
+
+    def _command(self, program: str, *arguments: str) -> list[str]:
+        return [*self._account.launcher, str(self._programs / program), *arguments]
+
+    async def _run(self, program: str, *arguments: str) -> str:
+        finished = await asyncio.to_thread(
+            subprocess.run,
+            self._command(program, *arguments),
+            capture_output=True,
+            text=True,
+            env=_environment(),
+        )
+        if finished.returncode:
+            raise EmbeddedError(f"{program} failed: {' '.join(finished.stderr.split())}")
+        return finished.stdout
+
+
+def _environment() -> dict[str, str]:
+    """Without the user's PG variables and locale, which belong to some other server."""
+    return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}

@@ -1,0 +1,56 @@
+"""A private Temporal: the development server and its UI, on loopback, with a file for its state."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from murmur_embedded.child import Program
+from murmur_embedded.ports import LOOPBACK, free_ports
+
+# Lifecycles can wait, and on a small machine requests should not.
+NICENESS = 10
+
+
+class Temporal:
+    def __init__(self, program: Path, home: Path, namespace: str = "default") -> None:
+        self._program = program
+        self._home = home
+        self._namespace = namespace
+        self._port, self._ui_port = free_ports(2)
+        self.address = f"{LOOPBACK}:{self._port}"
+        self.ui_url = f"http://{LOOPBACK}:{self._ui_port}"
+
+    def prepare(self) -> Program:
+        folder = self._home / "temporal"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        command = [
+            str(self._program),
+            "server",
+            "start-dev",
+            f"--ip={LOOPBACK}",
+            f"--port={self._port}",
+            f"--ui-port={self._ui_port}",
+            f"--namespace={self._namespace}",
+            f"--db-filename={folder / 'temporal.db'}",
+            "--log-level=error",
+            "--dynamic-config-value=frontend.enableServerVersionCheck=false",
+        ]
+        return Program(
+            "Temporal",
+            command,
+            probe=self._answers,
+            # A home of its own keeps out the user's TEMPORAL variables and profiles.
+            environment={"PATH": os.environ.get("PATH", os.defpath), "HOME": str(folder)},
+            log=self._home / "logs" / "temporal.log",
+            record=self._home / "run" / "temporal.json",
+            niceness=NICENESS,
+        )
+
+    async def _answers(self) -> bool:
+        try:
+            for port in (self._port, self._ui_port):
+                _, writer = await asyncio.open_connection(LOOPBACK, port)
+                writer.close()
+        except OSError:
+            return False
+        return True

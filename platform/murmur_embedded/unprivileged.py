@@ -1,0 +1,65 @@
+"""Runs PostgreSQL, which refuses root, for root, with its data inside a folder of root's."""
+
+import os
+import pwd
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from murmur_embedded.errors import EmbeddedError
+
+
+@dataclass(frozen=True)
+class Account:
+    # Goes before the command.
+    launcher: tuple[str, ...]
+    # Who must own the data, as seen from outside.
+    uid: int
+
+    def take_over(self, folder: Path) -> None:
+        if os.geteuid() == 0 and folder.stat().st_uid != self.uid:
+            for path in [*folder.rglob("*"), folder]:
+                os.chown(path, self.uid, -1, follow_symlinks=False)
+
+
+@cache
+def database_account() -> Account:
+    if os.geteuid() != 0:
+        return Account((), os.geteuid())
+    for account in (in_user_namespace(), as_nobody()):
+        if _works(account):
+            return account
+    raise EmbeddedError(
+        "PostgreSQL does not run as root, and neither unshare nor setpriv works here. "
+        "Run Murmur as another user, or set MURMUR_DATABASE_URL."
+    )
+
+
+def in_user_namespace() -> Account:
+    """Root under another name."""
+    nobody = pwd.getpwnam("nobody")
+    mapping = (f"--map-user={nobody.pw_uid}", f"--map-group={nobody.pw_gid}")
+    return Account(("unshare", "--user", *mapping), uid=0)
+
+
+def as_nobody() -> Account:
+    """Where user namespaces are off: another user, who may still pass through root's folders."""
+    nobody = pwd.getpwnam("nobody")
+    launcher = (
+        "setpriv",
+        f"--reuid={nobody.pw_uid}",
+        f"--regid={nobody.pw_gid}",
+        "--clear-groups",
+        "--inh-caps=+dac_override",
+        "--ambient-caps=+dac_override",
+        "--securebits=+no_setuid_fixup",
+    )
+    return Account(launcher, nobody.pw_uid)
+
+
+def _works(account: Account) -> bool:
+    try:
+        return subprocess.run([*account.launcher, "true"], capture_output=True).returncode == 0
+    except OSError:
+        return False

@@ -1,0 +1,38 @@
+"""The one mapping from Murmur's refusals to JSON-RPC errors. Tools answer with results instead."""
+
+from mcp import MCPError
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST
+from pydantic import ValidationError
+
+from murmur.errors import InternalError, MurmurError, Unauthenticated, Unavailable, excerpt
+from murmur.logs import describe, log
+from murmur.subscriptions.subscribing import TooManySubscriptions
+from murmur.tools.call import Call
+
+
+async def translate_errors(ctx: ServerRequestContext[Call], call_next: CallNext) -> HandlerResult:
+    try:
+        return await call_next(ctx)
+    except (MCPError, Unauthenticated):
+        raise
+    except MurmurError as error:
+        raise _as_protocol_error(error) from None
+    except ValidationError as error:
+        where = ".".join(str(step) for step in error.errors()[0]["loc"])
+        problem = f"Invalid params: '{excerpt(where)}' is missing or has the wrong type."
+        raise MCPError(INVALID_PARAMS, problem) from None
+    except Exception as error:
+        log.error("request.crashed", mcp_method=excerpt(ctx.method), **describe(error))
+        raise _as_protocol_error(InternalError()) from None
+
+
+def _as_protocol_error(error: MurmurError) -> MCPError:
+    match error:
+        case Unavailable() | InternalError():
+            code = INTERNAL_ERROR
+        case TooManySubscriptions():
+            code = INVALID_REQUEST
+        case _:
+            code = INVALID_PARAMS
+    return MCPError(code, error.message, {"code": error.code, **error.details})

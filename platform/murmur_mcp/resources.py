@@ -1,0 +1,57 @@
+"""Inboxes as MCP resources."""
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server.context import ServerRequestContext
+
+from murmur.agents.directory import list_agents
+from murmur.agents.models import ListAgents
+from murmur.inbox.reading import inbox_snapshot
+from murmur.inbox.uris import TEMPLATE, agent_in, inbox_uri
+from murmur.tenancy.principal import TENANT_ROLES
+from murmur.tools.call import Call
+
+JSON = "application/json"
+
+
+def tenant_call(context: ServerRequestContext[Call]) -> Call:
+    call = context.lifespan_context
+    if call.principal.role not in TENANT_ROLES:
+        raise MCPError(types.INVALID_PARAMS, "An operator has no inboxes. Use a tenant's token.")
+    return call
+
+
+async def list_resource_templates(
+    _context: ServerRequestContext[Call], _params: types.PaginatedRequestParams | None
+) -> types.ListResourceTemplatesResult:
+    template = types.ResourceTemplate(
+        uri_template=TEMPLATE,
+        name="Agent inbox",
+        description="An agent's unread mail. Reading it marks nothing.",
+        mime_type=JSON,
+    )
+    return types.ListResourceTemplatesResult(resource_templates=[template])
+
+
+async def list_resources(
+    context: ServerRequestContext[Call], params: types.PaginatedRequestParams | None
+) -> types.ListResourcesResult:
+    request = ListAgents.read({"cursor": params and params.cursor})
+    page = await list_agents(context.lifespan_context, request)
+    inboxes = [
+        types.Resource(
+            uri=inbox_uri(agent.agent_id), name=f"{agent.display_name} inbox", mime_type=JSON
+        )
+        for agent in page.agents
+    ]
+    return types.ListResourcesResult(resources=inboxes, next_cursor=page.next_cursor)
+
+
+async def read_resource(
+    context: ServerRequestContext[Call], params: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
+    snapshot = await inbox_snapshot(tenant_call(context), agent_in(params.uri))
+    contents = types.TextResourceContents(
+        uri=params.uri, mime_type=JSON, text=snapshot.model_dump_json()
+    )
+    return types.ReadResourceResult(contents=[contents])

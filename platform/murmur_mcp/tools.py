@@ -1,0 +1,55 @@
+"""The registry's tools in MCP's terms."""
+
+import json
+from functools import cache
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+
+from murmur.tools.call import Call
+from murmur.tools.registry import Answer
+from murmur.tools.schemas import published_schema
+from murmur.tools.tool import Tool, Trait
+
+
+async def list_tools(
+    context: ServerRequestContext[Call], _params: types.PaginatedRequestParams | None
+) -> types.ListToolsResult:
+    call = context.lifespan_context
+    return types.ListToolsResult(tools=[_declare(t) for t in call.service.registry.listed(call)])
+
+
+async def call_tool(
+    context: ServerRequestContext[Call], params: types.CallToolRequestParams
+) -> types.CallToolResult:
+    call = context.lifespan_context
+    answer = await call.service.registry.answer(call, params.name, params.arguments)
+    content: list[types.ContentBlock] = [types.TextContent(text=answer.text)]
+    if answer.failed:
+        return types.CallToolResult(content=content, is_error=True)
+    return types.CallToolResult(content=content, structured_content=json.loads(answer.text))
+
+
+def result_members(answer: Answer) -> str:
+    """What `call_tool` returns, as the inside of a JSON object, without parsing it again."""
+    content = f'"content":[{{"type":"text","text":{json.dumps(answer.text)}}}]'
+    if answer.failed:
+        return f'{content},"isError":true'
+    return f'{content},"structuredContent":{answer.text},"isError":false'
+
+
+@cache
+def _declare(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        title=tool.title,
+        description=tool.description,
+        input_schema=published_schema(tool.arguments, "validation"),
+        output_schema=published_schema(tool.result, "serialization"),
+        annotations=types.ToolAnnotations(
+            title=tool.title,
+            read_only_hint=Trait.READ_ONLY in tool.traits,
+            idempotent_hint=Trait.IDEMPOTENT in tool.traits,
+            destructive_hint=Trait.DESTRUCTIVE in tool.traits,
+        ),
+    )

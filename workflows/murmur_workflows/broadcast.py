@@ -1,0 +1,41 @@
+"""Delivers what a broadcast's request left undelivered."""
+
+from dataclasses import replace
+
+from temporalio import workflow
+
+from murmur_activities import contracts
+from murmur_activities.contracts import BroadcastInput, BroadcastStatus
+from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+
+
+@workflow.defn(name=contracts.BROADCAST)
+class Broadcast:
+    @workflow.init
+    def __init__(self, delivery: BroadcastInput) -> None:
+        self._status = delivery.so_far
+
+    @workflow.run
+    async def run(self, delivery: BroadcastInput) -> BroadcastStatus:
+        for _ in range(delivery.steps_per_run):
+            status: BroadcastStatus = await workflow.execute_activity(
+                contracts.DELIVER_BATCH,
+                delivery.broadcast,
+                result_type=BroadcastStatus,
+                start_to_close_timeout=STEP_TIMEOUT,
+                retry_policy=UNTIL_IT_WORKS,
+            )
+            self._status = status
+            workflow.set_current_details(self._details())
+            if not status.pending:
+                return status
+        workflow.continue_as_new(replace(delivery, so_far=self._status))
+
+    @workflow.query(name=contracts.STATUS)
+    def status(self) -> BroadcastStatus:
+        return self._status
+
+    def _details(self) -> str:
+        if self._status.recipients is None:
+            return "The broadcast has expired."
+        return f"{self._status.pending} of {self._status.recipients} recipients are still waiting."

@@ -1,0 +1,68 @@
+"""Follows one open identity until it is closed.
+
+Renewals never reach Temporal: the workflow wakes when the lease would end, and asks again.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio import workflow
+
+from murmur_activities import contracts
+from murmur_activities.contracts import LeaseFinding, LeaseInput, LeaseStatus
+from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+
+
+@workflow.defn(name=contracts.AGENT_LEASE)
+class AgentLease:
+    @workflow.init
+    def __init__(self, lease: LeaseInput) -> None:
+        self._status = lease.so_far
+        self._stirred = False
+
+    @workflow.run
+    async def run(self, lease: LeaseInput) -> LeaseStatus:
+        for _ in range(lease.steps_per_run):
+            found = await self._check(lease)
+            if found.sleep_milliseconds is not None:
+                await self._sleep(timedelta(milliseconds=found.sleep_milliseconds))
+            elif not self._stirred:
+                # A signal that came during the check may mean that it was reopened.
+                return self._status
+        # The new run begins with a check, so no signal is lost here.
+        workflow.continue_as_new(replace(lease, so_far=self._status))
+
+    @workflow.signal(name=contracts.RECHECK)
+    def recheck(self) -> None:
+        self._stirred = True
+
+    @workflow.query(name=contracts.STATUS)
+    def status(self) -> LeaseStatus:
+        return self._status
+
+    async def _check(self, lease: LeaseInput) -> LeaseFinding:
+        self._stirred = False
+        found: LeaseFinding = await workflow.execute_activity(
+            contracts.CHECK_LEASE,
+            lease.identity,
+            result_type=LeaseFinding,
+            start_to_close_timeout=STEP_TIMEOUT,
+            retry_policy=UNTIL_IT_WORKS,
+        )
+        self._status = LeaseStatus(
+            state=found.state,
+            checks=self._status.checks + 1,
+            sessions_ended=self._status.sessions_ended + found.sessions_ended,
+            next_check_at=found.next_check_at,
+        )
+        due = f" The next check is at {found.next_check_at}." if found.next_check_at else ""
+        workflow.set_current_details(f"The agent is {found.state}.{due}")
+        return found
+
+    async def _sleep(self, duration: timedelta) -> None:
+        awaited = "the lease's end" if self._status.state == "active" else "dormancy"
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._stirred, timeout=duration, timeout_summary=f"Until {awaited}"
+            )

@@ -1,0 +1,78 @@
+"""Visits each tenant that has something due. A Schedule starts it."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, is_cancelled_exception
+
+from murmur_activities import contracts
+from murmur_activities.contracts import RetentionInput, RetentionStatus, TenantSweep
+from murmur_workflows.retries import A_FEW_TIMES, STEP_TIMEOUT
+
+SWEEP_TIMEOUT = timedelta(minutes=10)
+
+
+@workflow.defn(name=contracts.RETENTION)
+class Retention:
+    @workflow.init
+    def __init__(self, retention: RetentionInput) -> None:
+        self._status = retention.so_far
+
+    @workflow.run
+    async def run(self, retention: RetentionInput) -> RetentionStatus:
+        steps = 0
+        while tenants := await self._due_tenants():
+            for tenant_id in tenants:
+                await self._sweep(tenant_id)
+                steps += 1
+                if steps >= retention.steps_per_run:
+                    workflow.continue_as_new(replace(retention, so_far=self._status))
+        self._status.storage_bytes = await workflow.execute_activity(
+            contracts.MEASURE_STORAGE,
+            result_type=int,
+            start_to_close_timeout=STEP_TIMEOUT,
+            retry_policy=A_FEW_TIMES,
+        )
+        return self._status
+
+    @workflow.query(name=contracts.STATUS)
+    def status(self) -> RetentionStatus:
+        return self._status
+
+    async def _due_tenants(self) -> list[str]:
+        tenants: list[str] = await workflow.execute_activity(
+            contracts.FIND_DUE_TENANTS,
+            self._status.after_tenant,
+            result_type=list[str],
+            start_to_close_timeout=STEP_TIMEOUT,
+            retry_policy=A_FEW_TIMES,
+        )
+        return tenants
+
+    async def _sweep(self, tenant_id: str) -> None:
+        status = self._status
+        try:
+            swept: TenantSweep = await workflow.execute_activity(
+                contracts.SWEEP_TENANT,
+                tenant_id,
+                result_type=TenantSweep,
+                start_to_close_timeout=SWEEP_TIMEOUT,
+                heartbeat_timeout=STEP_TIMEOUT,
+                retry_policy=A_FEW_TIMES,
+                summary=f"Tenant {tenant_id}",
+            )
+        except ActivityError as error:
+            if is_cancelled_exception(error):
+                raise
+            status.failed_tenants += 1
+        else:
+            status.requeued += swept.requeued
+            for kind, count in swept.deleted.items():
+                status.deleted[kind] = status.deleted.get(kind, 0) + count
+        status.tenants += 1
+        status.after_tenant = tenant_id
+        workflow.set_current_details(
+            f"Visited {status.tenants} tenants, of which {status.failed_tenants} failed, "
+            f"and deleted {sum(status.deleted.values())} records."
+        )
