@@ -63,10 +63,10 @@ async def send_message(call: Call, request: SendMessage) -> Sent:
     if sent := await _send_in_one_round_trip(call, request):
         return sent
     async with call.transaction() as tx:
-        return await _send(tx, call, request)
+        return await send_in(tx, call, request)
 
 
-async def _send(tx: Transaction, call: Call, request: SendMessage) -> Sent:
+async def send_in(tx: Transaction, call: Call, request: SendMessage) -> Sent:
     """The rule itself, with every refusal."""
     sender = await acting_as(tx, call.principal, request.sender_id)
     context = complete_context(request.context, call.context, sender)

@@ -1,0 +1,20 @@
+import os
+
+from hypothesis import settings
+
+pytest_plugins = [
+    "tests.support.databases",
+    "tests.support.teams",
+    "tests.support.replicas",
+    "tests.support.processes",
+    "tests.support.lifecycles",
+]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# A developer's own Murmur must not steer the tests. These three only say where programs are.
+for name in list(os.environ):
+    kept = ("MURMUR_TOOLS_DIR", "MURMUR_POSTGRES_BIN", "MURMUR_TEMPORAL_BIN")
+    if name == "PORT" or (name.startswith("MURMUR_") and name not in kept):
+        del os.environ[name]

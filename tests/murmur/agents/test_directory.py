@@ -1,0 +1,48 @@
+import pytest
+
+from murmur.clock import HOUR, MINUTE
+from murmur.tools.pages import write_cursor
+from tests.support.teams import refused
+
+
+def ids(page, key="agents"):
+    return [agent["agent_id"] for agent in page[key]]
+
+
+async def test_listing_by_state(team, clock):
+    await team.join("idle-long")
+    clock.advance(MINUTE)
+    await team.join("idle-short", "gone")
+    await team.retire("gone")
+    clock.advance(HOUR)
+    await team.join("busy")
+
+    default = await team.list_agents()
+    assert (ids(default), ids(default, "idle_agents")) == (["busy"], ["idle-short", "idle-long"])
+    assert ids(await team.list_agents(state="open")) == ["busy", "idle-long", "idle-short"]
+    assert ids(await team.list_agents(state="inactive")) == ["idle-long", "idle-short"]
+    assert ids(await team.list_agents(state="closed")) == ["gone"]
+    assert list(await team.list_agents(state="all")) == ["agents", "next_cursor"]
+
+
+async def test_pages_follow_byte_order_on_both_stores(team):
+    await team.join("b", "a_1", "B", "a-1")
+    first = await team.list_agents(limit=2)
+    assert (ids(first), first["next_cursor"]) == (["B", "a-1"], "WyJhLTEiXQ")
+    last = await team.list_agents(limit=2, cursor=first["next_cursor"])
+    assert (ids(last), last["next_cursor"]) == (["a_1", "b"], None)
+
+
+async def test_large_metadata_shortens_the_page(team):
+    await team.join(*(f"a{number:03}" for number in range(150)), bulk="x" * 16_000)
+    first = await team.list_agents()
+    assert len(first["agents"]) == 148
+    assert ids(await team.list_agents(cursor=first["next_cursor"])) == ["a148", "a149"]
+
+
+@pytest.mark.parametrize(
+    "cursor", ["!", "é", write_cursor("a", "b"), write_cursor("\0"), "x" * 501]
+)
+async def test_a_bad_cursor_is_explained(team, cursor):
+    with refused("invalid_cursor", "'cursor' takes"):
+        await team.list_agents(cursor=cursor)

@@ -1,0 +1,76 @@
+import pytest
+
+from tests.support.teams import contents, refused
+
+AS_ADA = {
+    "register_agent": {"agent_id": "ada"},
+    "send_message": {"sender_id": "ada", "recipient_id": "ada", "content": "x"},
+    "broadcast_message": {"sender_id": "ada", "content": "x"},
+    "get_messages": {"agent_id": "ada"},
+    "wait_for_messages": {"agent_id": "ada"},
+    "mark_messages_read": {
+        "agent_id": "ada",
+        "message_ids": ["00000000-0000-4000-8000-000000000000"],
+    },
+    "get_message_history": {"agent_id": "ada", "generation": 1},
+    "end_session": {"agent_id": "ada", "expected_generation": 1},
+    "close_agent": {"agent_id": "ada", "expected_generation": 1, "reason": "manual"},
+    "post_notice": {"actor_id": "ada", "kind": "blocker", "content": "x"},
+    "list_notices": {"actor_id": "ada"},
+    "submit_feedback": {"reporter_id": "ada", "type": "issue", "title": "x", "description": "x"},
+}
+
+
+@pytest.mark.parametrize("tool", AS_ADA)
+async def test_only_its_owner_acts_as_an_agent(team, tool):
+    await team.join("ada")
+    with refused("identity_owned", "close_agent"):
+        await team.someone_else().call(tool, **AS_ADA[tool])
+    with refused("authority_mismatch", "only as 'boss'"):
+        await team.someone_else("orchestrator", "boss").call(tool, **AS_ADA[tool])
+
+
+async def test_another_person_can_find_and_mail_an_agent(team):
+    await team.join("ada")
+    other = team.someone_else()
+    await other.join("bob")
+    assert (await other.agent("ada"))["state"] == "active"
+    await other.send("bob", "ada")
+    assert contents(await team.get_messages(agent_id="ada")) == ["hello"]
+
+
+async def test_an_administrator_closes_and_reads_history_but_takes_no_mail(team):
+    await team.join("ada")
+    await team.send("ada", "ada")
+    administrator = team.someone_else("tenant_admin")
+    with refused("identity_owned"):
+        await administrator.get_messages(agent_id="ada")
+    assert contents(await administrator.history("ada")) == ["hello"]
+    assert (await administrator.retire("ada"))["unread_count"] == 1
+
+
+async def test_a_new_owner_learns_nothing_of_earlier_generations(team):
+    await team.join("ada", "bob")
+    await team.send("bob", "ada", "private")
+    await team.send("ada", "bob", "guessable", idempotency_key="key")
+    await team.retire("ada", "session_end")
+    heir = team.someone_else()
+    await heir.join("ada")
+    assert (await heir.agent("ada"))["generation"] == 2
+    assert contents(await heir.get_messages(agent_id="ada", after_sequence=0)) == []
+    with refused("identity_owned", "another person"):
+        await heir.history("ada", 1)
+    with refused("idempotency_conflict"):
+        await heir.send("ada", "bob", "guessable", idempotency_key="key")
+    with refused("identity_owned"):
+        await team.get_messages(agent_id="ada")
+
+
+async def test_an_identity_keeps_the_authority_that_registered_it(team):
+    boss = team.someone_else("orchestrator", "boss")
+    await boss.join("boss")
+    await team.join("ada")
+    assert (await boss.send("boss", "ada"))["message"]["sender_authority"] == "orchestrator"
+    await boss.retire("boss")
+    with refused("authority_mismatch", "orchestrator authority"):
+        await team.join("boss")

@@ -1,0 +1,168 @@
+import asyncio
+from uuid import uuid4
+
+import pytest
+
+from murmur.clock import DAY, MINUTE, iso
+from murmur.inbox.reading import inbox_snapshot
+from tests.support.teams import contents, refused
+from tests.support.waiting import soon, until_unwatched, until_watched
+
+
+@pytest.fixture(autouse=True)
+async def two_agents(team):
+    await team.join("ada", "bob")
+
+
+async def mail(team, *texts, **more):
+    return [(await team.send("ada", "bob", text, **more))["message"] for text in texts]
+
+
+async def test_exactly_the_returned_page_is_marked(team):
+    await mail(team, "1", "2", "3")
+    first = await team.get_messages(agent_id="bob", limit=2)
+    assert (contents(first), first["has_more"], first["inbox_version"]) == (["1", "2"], True, 3)
+    second = await team.get_messages(agent_id="bob", limit=1)
+    assert (contents(second), second["has_more"]) == (["3"], False)
+    assert await team.get_messages(agent_id="bob") == {
+        "agent_id": "bob",
+        "inbox_version": 3,
+        "messages": [],
+        "has_more": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({}, ["unread", "elsewhere"]),
+        ({"unread_only": False}, ["read", "unread", "elsewhere"]),
+        ({"after_sequence": 0}, ["read", "unread", "elsewhere"]),
+        ({"after_sequence": 2}, ["elsewhere"]),
+        ({"after_sequence": 0, "unread_only": True}, ["unread", "elsewhere"]),
+        ({"thread_id": "topic"}, ["read", "unread"]),
+        ({"thread_id": "topic", "unread_only": True}, ["unread"]),
+        ({"thread_id": "null"}, ["unread", "elsewhere"]),
+    ],
+)
+async def test_which_mail_a_call_returns(team, arguments, expected):
+    await mail(team, "read", thread_id="topic")
+    await team.get_messages(agent_id="bob")
+    await mail(team, "unread", thread_id="topic")
+    await mail(team, "elsewhere")
+    page = await team.get_messages(agent_id="bob", **arguments)
+    assert (contents(page), page["inbox_version"]) == (expected, 3)
+    assert all(message["read_at"] for message in page["messages"])
+
+
+async def test_the_first_receipt_is_never_overwritten(team, clock):
+    (message,) = await mail(team, "1")
+    await team.get_messages(agent_id="bob")
+    first = iso(clock.now)
+    clock.advance(MINUTE)
+    marked = await team.mark_messages_read(agent_id="bob", message_ids=[message["message_id"]])
+    assert marked == {"read_at": iso(clock.now), "updated": 1}
+    again = await team.get_messages(agent_id="bob", after_sequence=0)
+    assert again["messages"][0]["read_at"] == first
+
+
+async def test_marking_skips_what_is_not_the_readers(team, clock):
+    (expired,) = await mail(team, "expired")
+    clock.advance(30 * DAY)
+    own, _ = await mail(team, "own", "left")
+    foreign = (await team.send("bob", "ada"))["message"]
+    ids = [each["message_id"] for each in (expired, own, own, foreign)]
+    marked = await team.mark_messages_read(
+        agent_id="bob", message_ids=[*map(str.upper, ids), str(uuid4())]
+    )
+    assert marked["updated"] == 1
+    assert contents(await team.get_messages(agent_id="bob")) == ["left"]
+    assert contents(await team.get_messages(agent_id="ada")) == ["hello"]
+
+
+async def test_history_and_the_resource_consume_nothing(team):
+    await mail(team, "1")
+    (seen,) = (await team.history("bob", unread_only=True))["messages"]
+    assert (seen["sender_generation"], seen["recipient_generation"], seen["read_at"]) == (
+        1,
+        1,
+        None,
+    )
+    snapshot = (await inbox_snapshot(team.new_call(), "bob")).model_dump()
+    assert contents(snapshot) == ["1"]
+    assert "sender_generation" not in snapshot["messages"][0]
+    assert contents(await team.get_messages(agent_id="bob")) == ["1"]
+
+
+async def test_mail_belongs_to_a_generation_and_sequences_rise_across_them(team):
+    (old,) = await mail(team, "old")
+    await team.retire("bob")
+    await team.join("bob")
+    assert (await team.get_messages(agent_id="bob"))["inbox_version"] == 0
+    marked = await team.mark_messages_read(agent_id="bob", message_ids=[old["message_id"]])
+    assert marked["updated"] == 0
+    assert (await mail(team, "new"))[0]["sequence"] == 2
+    assert contents(await team.history("bob", 1)) == ["old"]
+    assert contents(await team.history("bob", 2)) == ["new"]
+
+
+async def test_a_closed_agent_still_reads_and_an_unknown_one_cannot(team):
+    await mail(team, "1")
+    await team.retire("bob")
+    assert contents(await team.get_messages(agent_id="bob")) == ["1"]
+    with refused("unknown_agent"):
+        await team.get_messages(agent_id="nobody")
+
+
+async def test_expired_mail_is_invisible_before_it_is_deleted(team, clock):
+    await mail(team, "1")
+    clock.advance(30 * DAY)
+    page = await team.get_messages(agent_id="bob", after_sequence=0)
+    assert (page["messages"], page["inbox_version"]) == ([], 0)
+    assert await team.count("messages") == 1
+
+
+async def test_large_mail_shortens_the_page(team):
+    await mail(team, *["x" * 100_000] * 7)
+    first = await team.get_messages(agent_id="bob")
+    assert (len(first["messages"]), first["has_more"]) == (6, True)
+    assert len((await team.get_messages(agent_id="bob"))["messages"]) == 1
+
+
+async def test_a_wait_answers_at_once_when_there_is_mail(team):
+    await mail(team, "1")
+    for arguments in ({}, {"after_sequence": 0}):
+        awaited = await soon(
+            team.wait_for_messages(agent_id="bob", timeout_seconds=45, **arguments)
+        )
+        assert (contents(awaited), awaited["timed_out"]) == (["1"], False)
+
+
+@pytest.mark.settings(signal_poll_seconds=3600)
+async def test_a_send_wakes_a_wait(team):
+    waiting = asyncio.create_task(team.wait_for_messages(agent_id="bob", timeout_seconds=45))
+    await until_watched(team.store)
+    await mail(team, "wake up")
+    assert contents(await soon(waiting)) == ["wake up"]
+    await until_unwatched(team.store)
+
+
+@pytest.mark.settings(max_wait_seconds=0.1)
+async def test_a_long_wait_is_cut_short_and_ends_as_an_empty_success(team):
+    awaited = await soon(team.wait_for_messages(agent_id="bob", timeout_seconds=3600))
+    assert (awaited["messages"], awaited["timed_out"]) == ([], True)
+
+
+async def test_concurrent_readers_get_each_message_exactly_once(team):
+    texts = [str(number) for number in range(120)]
+    received = []
+
+    async def read_until_all_have_come():
+        while len(received) < len(texts):
+            page = await team.get_messages(agent_id="bob", limit=3)
+            received.extend(contents(page))
+            await asyncio.sleep(0)
+
+    readers = [read_until_all_have_come() for _ in range(5)]
+    await soon(asyncio.gather(*readers, *(mail(team, *texts[at::4]) for at in range(4))), 60)
+    assert sorted(received) == sorted(texts)

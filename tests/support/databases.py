@@ -1,0 +1,117 @@
+"""A real PostgreSQL. Most tests share one database, and each has a tenant of its own."""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+import asyncpg
+import pytest
+
+from murmur.clock import system_clock
+from murmur.settings import Settings
+from murmur.tenancy.bootstrap import found_tenant
+from murmur_embedded.child import running
+from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, SUPERUSER, Postgres
+from murmur_embedded.programs import postgres_programs
+from murmur_migrations.postgres.runner import migrate
+
+
+@dataclass
+class Database:
+    server: Postgres
+    name: str
+
+    def url(self, role=RUNTIME_ROLE):
+        return self.server.url(role, self.name)
+
+    @asynccontextmanager
+    async def connect(self, role=OWNER):
+        connection = await asyncpg.connect(self.url(role))
+        try:
+            yield connection
+        finally:
+            await connection.close()
+
+    async def rows(self, sql, *arguments, role=OWNER):
+        async with self.connect(role) as connection:
+            return await connection.fetch(sql, *arguments)
+
+    async def value(self, sql, *arguments, role=OWNER):
+        async with self.connect(role) as connection:
+            return await connection.fetchval(sql, *arguments)
+
+    async def new_tenant(self):
+        async with self.connect() as connection, connection.transaction():
+            return await found_tenant(connection, f"t-{uuid4().hex}", "Test")
+
+    async def revoke(self, token):
+        await self.rows(
+            "UPDATE access_tokens SET revoked_at = now() WHERE key_id = $1", token.key_id
+        )
+
+    async def sessions_waiting_for_a_lock(self):
+        sql = (
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = $1 AND wait_event_type = 'Lock'"
+        )
+        return await self.value(sql, self.name, role=SUPERUSER)
+
+
+class ManualClock:
+    def __init__(self):
+        self.now = system_clock()
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, milliseconds):
+        self.now += milliseconds
+
+
+async def create_database(server, *, migrated=True):
+    database = Database(server, f"murmur_{uuid4().hex}")
+    await server.create_database(database.name)
+    if migrated:
+        await migrate(database.url(OWNER))
+    return database
+
+
+@pytest.fixture(scope="session")
+async def postgres(tmp_path_factory):
+    settings = Settings()
+    programs = await postgres_programs(settings.postgres_bin, settings.tools_dir)
+    server = Postgres(programs, tmp_path_factory.mktemp("postgres"))
+    async with running(await server.prepare()):
+        yield server
+
+
+@pytest.fixture(scope="session")
+async def database(postgres):
+    return await create_database(postgres)
+
+
+@pytest.fixture
+async def own_database(postgres):
+    """For tests of work across tenants."""
+    return await create_database(postgres)
+
+
+@pytest.fixture
+async def empty_database(postgres):
+    return await create_database(postgres, migrated=False)
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+def overrides(request):
+    """What the test's `settings` marks say; the nearest wins."""
+    marks = reversed(list(request.node.iter_markers("settings")))
+    return {name: value for mark in marks for name, value in mark.kwargs.items()}
+
+
+@pytest.fixture
+def settings(database, overrides):
+    return Settings(database_url=database.url(), **overrides)

@@ -1,0 +1,82 @@
+"""A real Temporal, and a database that no other test's worker looks at."""
+
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import pytest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError
+
+from murmur.settings import Settings
+from murmur.storage.postgres import open_postgres
+from murmur.storage.store import in_background
+from murmur_activities import contracts
+from murmur_activities.temporal import Cluster
+from murmur_cli.working import run_worker
+from murmur_embedded.child import Child
+from murmur_embedded.programs import temporal_program
+from murmur_embedded.temporal import Temporal
+from tests.support.databases import Database
+from tests.support.teams import Team
+from tests.support.waiting import eventually
+
+
+@dataclass
+class Platform:
+    database: Database
+    temporal: Child
+    client: Client
+    settings: Settings
+    team: Team
+
+    @property
+    def variables(self):
+        """For a `murmur worker` or `murmur api` that works with this platform."""
+        return self.settings.model_dump(exclude_defaults=True)
+
+    @asynccontextmanager
+    async def working(self):
+        async with in_background(run_worker(self.team.store, self.client, self.settings)):
+            yield
+
+    async def lease_of(self, agent_id):
+        sql = "SELECT identity_id FROM agents WHERE agent_id = $1"
+        identity_id = await self.database.value(sql, agent_id)
+        return await self.started(contracts.lease_workflow_id(identity_id))
+
+    async def started(self, workflow_id):
+        handle = self.client.get_workflow_handle(workflow_id)
+        await eventually(lambda: state_of(handle))
+        return handle
+
+    async def outbox_is_empty(self):
+        return not await self.database.value("SELECT count(*) FROM outbox")
+
+
+async def state_of(handle):
+    try:
+        return (await handle.describe()).status
+    except RPCError:
+        return None
+
+
+async def is_running(handle):
+    return await state_of(handle) == WorkflowExecutionStatus.RUNNING
+
+
+@pytest.fixture
+async def platform(own_database, overrides, tmp_path):
+    defaults = Settings()
+    server = Temporal(await temporal_program(defaults.temporal_bin, defaults.tools_dir), tmp_path)
+    settings = Settings(
+        database_url=own_database.url(), temporal_address=server.address, **overrides
+    )
+    temporal = Child(server.prepare())
+    try:
+        await temporal.start()
+        client = await Cluster(settings).connect()
+        async with open_postgres(settings) as store:
+            team = Team.of(store, settings, (await own_database.new_tenant()).tenant_id)
+            yield Platform(own_database, temporal, client, settings, team)
+    finally:
+        await temporal.stop()

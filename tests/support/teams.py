@@ -1,0 +1,142 @@
+"""The contract suite's fixture: one tenant's tools, on each store in turn."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from uuid import uuid4
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from murmur.catalog import CATALOG
+from murmur.retention.sweeping import sweep
+from murmur.service import Service
+from murmur.storage.access import Access
+from murmur.storage.postgres import open_postgres
+from murmur.storage.sqlite import open_sqlite
+from murmur.storage.statements import Statement
+from murmur.tenancy.principal import Principal
+from murmur.tools.call import Call
+from murmur.tools.context import NO_CONTEXT, Context
+from murmur.tools.schemas import published_schema
+
+CONTEXT = {"repository": "acme/shop", "branch": "main", "client": "claude"}
+
+
+class Refused(Exception):
+    def __init__(self, payload):
+        super().__init__(payload)
+        self.payload = payload
+
+
+@contextmanager
+def refused(code, *phrases):
+    with pytest.raises(Refused) as caught:
+        yield caught
+    assert caught.value.payload["code"] == code
+    for phrase in phrases:
+        assert phrase in caught.value.payload["error"]
+
+
+def contents(page):
+    return [message["content"] for message in page["messages"]]
+
+
+@cache
+def _result_validator(name):
+    (tool,) = (tool for tool in CATALOG if tool.name == name)
+    return Draft202012Validator(published_schema(tool.result, "serialization"))
+
+
+class Tools:
+    """Tools as methods, for anything that has `call`."""
+
+    def __getattr__(self, tool):
+        if tool.startswith("_"):
+            raise AttributeError(tool)
+        return partial(self.call, tool)
+
+    async def join(self, *agent_ids, **metadata):
+        for agent_id in agent_ids:
+            await self.register_agent(agent_id=agent_id, metadata={**CONTEXT, **metadata})
+
+    async def send(self, sender, recipient, content="hello", **more):
+        return await self.send_message(
+            sender_id=sender, recipient_id=recipient, content=content, **more
+        )
+
+    async def agent(self, agent_id):
+        return (await self.get_agent(agent_id=agent_id))["agent"]
+
+    async def retire(self, agent_id, reason="completed"):
+        generation = (await self.agent(agent_id))["generation"]
+        return await self.close_agent(
+            agent_id=agent_id, expected_generation=generation, reason=reason
+        )
+
+    async def history(self, agent_id, generation=1, **more):
+        return await self.get_message_history(agent_id=agent_id, generation=generation, **more)
+
+
+@dataclass
+class Team(Tools):
+    service: Service
+    principal: Principal
+    context: Context = NO_CONTEXT
+
+    @classmethod
+    def of(cls, store, settings, tenant_id):
+        principal = Principal("agent", str(tenant_id), str(uuid4()), str(uuid4()))
+        return cls(Service(store, settings, CATALOG), principal)
+
+    @property
+    def store(self):
+        return self.service.store
+
+    def new_call(self):
+        return Call(self.service, self.principal, Access(self.principal.tenant_id), self.context)
+
+    def transaction(self):
+        return self.new_call().transaction()
+
+    async def call(self, tool, /, **arguments):
+        answer = await CATALOG.answer(self.new_call(), tool, arguments)
+        result = json.loads(answer.text)
+        if answer.failed:
+            raise Refused(result)
+        _result_validator(tool).validate(result)
+        return result
+
+    def someone_else(self, role="agent", agent_id=None):
+        principal = replace(self.principal, role=role, personal_id=str(uuid4()), agent_id=agent_id)
+        return replace(self, principal=principal)
+
+    def connected(self, **context):
+        return replace(self, context=Context(**context))
+
+    async def count(self, table, what="count(*)"):
+        sql = f"SELECT CAST({what} AS bigint) FROM {table} WHERE tenant_id = "
+        statement = Statement("count", ("tenant_id",), f"{sql}$1", f"{sql}?1")
+        async with self.transaction() as tx:
+            return await tx.number(statement)
+
+    async def sweep(self):
+        return await sweep(self.store, Access(self.principal.tenant_id), self.service.settings)
+
+
+@pytest.fixture
+async def hosted(database, settings, clock):
+    async with open_postgres(settings, clock) as store:
+        yield Team.of(store, settings, (await database.new_tenant()).tenant_id)
+
+
+@pytest.fixture
+async def local(tmp_path, settings, clock):
+    async with open_sqlite(tmp_path / "messages.db", clock) as store:
+        yield Team.of(store, settings, uuid4())
+
+
+@pytest.fixture(params=["hosted", "local"])
+def team(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,29 @@
+import asyncio
+import inspect
+import time
+
+
+async def eventually(condition, seconds=45):
+    """Poll until the condition, plain or async, gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        outcome = condition()
+        if inspect.isawaitable(outcome):
+            outcome = await outcome
+        if outcome:
+            return outcome
+        assert time.monotonic() < deadline, f"never became true: {inspect.getsource(condition)}"
+        await asyncio.sleep(0.02)
+
+
+async def soon(awaitable, seconds=20):
+    return await asyncio.wait_for(awaitable, seconds)
+
+
+async def until_watched(store, topics=1):
+    """Until a wait or a stream in this process follows that many inboxes or connections."""
+    await eventually(lambda: sum(map(len, store.signals.levelled_topics().values())) >= topics)
+
+
+async def until_unwatched(store):
+    await eventually(lambda: not store.signals.levelled_topics())
