@@ -13,6 +13,15 @@ pytest_plugins = [
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--save-histories",
+        metavar="LABEL",
+        help="add the workflow tests' histories to those that are replayed, under this label",
+    )
+
+
 # A developer's own Murmur must not steer the tests. These three only say where programs are.
 for name in list(os.environ):
     kept = ("MURMUR_TOOLS_DIR", "MURMUR_POSTGRES_BIN", "MURMUR_TEMPORAL_BIN")

@@ -44,6 +44,7 @@ class Postgres:
         self._data = home / "postgres"
         self._account = account or database_account()
         self._passwords: dict[str, str] = {}
+        self.log = home / "logs" / "postgres.log"
         (self.port,) = free_ports(1)
 
     def url(self, role: str, database: str = DATABASE) -> str:
@@ -68,7 +69,7 @@ class Postgres:
             self._command("postgres", "-D", str(self._data), f"--port={self.port}", *options),
             probe=self._answers,
             environment=_environment(),
-            log=self._home / "logs" / "postgres.log",
+            log=self.log,
             record=self._home / "run" / "postgres.json",
             stop_signal=signal.SIGINT,
         )

@@ -17,6 +17,10 @@ from tests.support.teams import Refused, Tools
 
 MODERN = "2026-07-28"
 BOTH_ERAS = pytest.mark.parametrize("era", ["legacy", MODERN])
+ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": MODERN,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 INITIALIZE = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
@@ -65,7 +69,9 @@ async def sdk_agent(origin, token, era="legacy", headers=None):
     signals = asyncio.Queue()
     async with http_client(origin, token, headers) as http:
         transport = streamable_http_client(f"{origin}/mcp", http_client=http)
-        async with Client(transport, mode=era, message_handler=signals.put) as client:
+        mode = "auto" if era == MODERN else era
+        async with Client(transport, mode=mode, message_handler=signals.put) as client:
+            assert (client.protocol_version == MODERN) == (era == MODERN)
             yield SdkAgent(client, signals)
 
 

@@ -115,11 +115,14 @@ class Team(Tools):
     def connected(self, **context):
         return replace(self, context=Context(**context))
 
-    async def count(self, table, what="count(*)"):
+    @staticmethod
+    def counting(table, what="count(*)"):
         sql = f"SELECT CAST({what} AS bigint) FROM {table} WHERE tenant_id = "
-        statement = Statement("count", ("tenant_id",), f"{sql}$1", f"{sql}?1")
+        return Statement("count", ("tenant_id",), f"{sql}$1", f"{sql}?1")
+
+    async def count(self, table, what="count(*)"):
         async with self.transaction() as tx:
-            return await tx.number(statement)
+            return await tx.number(self.counting(table, what))
 
     async def sweep(self):
         return await sweep(self.store, Access(self.principal.tenant_id), self.service.settings)

@@ -12,7 +12,7 @@ from mcp.server.runner import serve_one
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.transport_context import TransportContext
-from mcp_types import METHOD_NOT_FOUND, SERVER_INFO_META_KEY
+from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 
 from murmur.errors import Unavailable
 from murmur.tools.call import Call
@@ -70,7 +70,9 @@ class Dispatcher:
             error = failure.error.model_dump(exclude_none=True)
             is_unknown = protocol.is_modern and failure.error.code == METHOD_NOT_FOUND
             status = HTTPStatus.NOT_FOUND if is_unknown else HTTPStatus.OK
-            return Reply(encode(id=message.request_id, error=error), status)
+            is_fault = failure.error.code == INTERNAL_ERROR
+            text = encode(id=message.request_id, error=error)
+            return Reply(text, status, needs_valid_token=not is_fault)
         negotiated = connection.protocol_version if message.method == "initialize" else None
         return Reply(encode(id=message.request_id, result=result), negotiated=negotiated)
 

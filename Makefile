@@ -1,0 +1,47 @@
+# These need only Python and make. uv is brought in, and syncs the locked environment into .venv.
+
+PYTHON ?= python3
+UV_VERSION := 0.13.15
+export UV := $(CURDIR)/.uv/bin/uv
+BIN := .venv/bin
+LONGEST_FILE := 500
+
+.PHONY: run test install check format reference benchmark
+
+run: install
+	@exec "$(UV)" run --no-sync $(if $(wildcard .env),--env-file .env) murmur serve $(ARGS)
+
+test: check
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet $(ARGS)
+
+install: .uv/$(UV_VERSION)
+	@"$(UV)" sync --frozen --compile-bytecode
+
+check: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python docs/reference.py --check
+	@find activities api docs loadtests migrations platform tests workflows \
+		\( -name '*.py' -o -name '*.sql' \) -exec awk \
+		'FNR == $(LONGEST_FILE) + 1 { print FILENAME " is over $(LONGEST_FILE) lines"; failed = 1 } \
+		END { exit failed }' {} +
+
+format: install
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+reference: install
+	$(BIN)/python docs/reference.py
+
+benchmark: install
+	$(BIN)/python -m loadtests.sends $(ARGS)
+
+# Debian's Python can lack ensurepip, and then its own pip serves.
+.uv/$(UV_VERSION):
+	rm -rf .uv
+	if $(PYTHON) -m venv .uv >/dev/null; \
+	then .uv/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION); \
+	else rm -rf .uv && $(PYTHON) -m pip install --quiet --target .uv uv==$(UV_VERSION); fi
+	touch $@

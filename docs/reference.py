@@ -1,0 +1,109 @@
+"""Writes docs/tools.md from the registry and .env.example from the settings.
+
+With --check it writes nothing, and fails if either is out of date.
+"""
+
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from murmur.catalog import CATALOG
+from murmur.settings import Settings, variable_name
+from murmur.tools.schemas import Schema, describe, full_schema, items, properties
+from murmur.tools.tool import Tool, Trait
+
+ROOT = Path(__file__).parents[1]
+
+TRAITS = {
+    Trait.READ_ONLY: "read-only",
+    Trait.IDEMPOTENT: "idempotent",
+    Trait.DESTRUCTIVE: "destructive",
+    Trait.CORE: "in the core list",
+}
+
+
+def tools_page() -> Iterator[str]:
+    yield "# Tools\n"
+    yield "Made from the registry by `make reference`. [Messaging](messaging.md) has the rules."
+    yield "A result field marked `?` may be null, and one in brackets may be left out.\n"
+    records: dict[str, Schema] = {}
+    for tool in CATALOG:
+        yield from _tool(tool, records)
+    yield "## Records\n"
+    yield "| Record | Fields |\n|---|---|"
+    shown: set[str] = set()
+    # Describing one record can bring up another.
+    while waiting := sorted(records.keys() - shown):
+        shown.add(waiting[0])
+        yield f"| {waiting[0]} | {_fields(records[waiting[0]], records)} |"
+
+
+def _tool(tool: Tool, records: dict[str, Schema]) -> Iterator[str]:
+    traits = ", ".join(word for trait, word in TRAITS.items() if trait in tool.traits)
+    yield f"## {tool.name}\n"
+    yield f"{tool.description} {traits and f'({traits.capitalize()}.)'}".strip() + "\n"
+    arguments = properties(full_schema(tool.arguments))
+    if arguments:
+        yield "| Argument | Takes | Default |\n|---|---|---|"
+        for name, schema in arguments.items():
+            yield f"| `{name}` | {_takes(schema)} | {_default(tool, name, schema)} |"
+        yield ""
+    yield f"Result: {_fields(full_schema(tool.result, 'serialization'), records)}.\n"
+
+
+def _takes(schema: Schema) -> str:
+    words, _, pattern = describe(schema).partition(" matching ")
+    return f"{words} matching `{pattern}`" if pattern else words
+
+
+def _default(tool: Tool, name: str, schema: Schema) -> str:
+    if tool.arguments.model_fields[name].is_required():
+        return "required"
+    default = schema.get("default")
+    return "" if default is None or isinstance(default, dict) else f"`{json.dumps(default)}`"
+
+
+def _fields(schema: Schema, records: dict[str, Schema]) -> str:
+    required = schema.get("required")
+    fields = []
+    for name, field in properties(schema).items():
+        is_always_there = isinstance(required, list) and name in required
+        may_be_null = is_always_there and isinstance(field["type"], list)
+        text = f"`{name}`{'?' if may_be_null else ''}"
+        record = items(field) or field
+        if isinstance(title := record.get("title"), str) and properties(record):
+            records[title] = record
+            text += f" ({'list of ' if items(field) else ''}{title})"
+        elif isinstance(choices := field.get("enum"), list):
+            text += f" ({', '.join(str(choice) for choice in choices if choice)})"
+        fields.append(text if is_always_there else f"[{text}]")
+    return ", ".join(fields)
+
+
+def env_example() -> Iterator[str]:
+    yield "# Every setting, with its default. An empty value counts as unset."
+    yield "# `make run` reads a copy named .env; the commands themselves read only the environment."
+    yield "# Made by `make reference`."
+    for section in Settings.__bases__:
+        yield f"\n## {section.__doc__}"
+        for name in section.__annotations__:
+            field = Settings.model_fields[name]
+            yield ""
+            yield from (f"# {line}" for line in textwrap.wrap(field.description or "", 98))
+            default = "" if field.default in (None, ()) else str(field.default).lower()
+            yield f"#{variable_name(name)}={default}"
+
+
+def main() -> None:
+    for name, lines in (("docs/tools.md", tools_page()), (".env.example", env_example())):
+        path, text = ROOT / name, "\n".join(lines) + "\n"
+        if "--check" not in sys.argv:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{name} is out of date. Run `make reference`.")
+
+
+if __name__ == "__main__":
+    main()

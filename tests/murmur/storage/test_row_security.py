@@ -1,0 +1,129 @@
+import asyncpg
+import pytest
+
+from murmur.errors import Misconfigured
+from murmur.settings import Settings
+from murmur.storage.postgres import open_postgres
+from murmur.subscriptions.subscribing import subscribe
+from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, SUPERUSER
+from tests.support.teams import Team
+
+DEFINER_FUNCTIONS = {
+    "authenticate",
+    "claim_outbox",
+    "dead_tokens",
+    "due_tenants",
+    "finish_outbox",
+    "measure_storage",
+    "postpone_outbox",
+    "schema_version",
+    "signing_key",
+    "token_is_live",
+}
+READABLE = """
+    SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace
+    AND relkind IN ('r', 'v') AND has_table_privilege('murmur_app', oid, 'SELECT')
+"""
+
+
+async def fill_every_table(team):
+    await team.join("ada", "bob", "cy")
+    await team.broadcast_message(sender_id="ada", content="x")
+    await team.post_notice(actor_id="ada", kind="decision", content="x")
+    await team.submit_feedback(reporter_id="ada", type="issue", title="x", description="x")
+    await subscribe(team.new_call(), team.principal.lineage_id, "murmur://inbox/ada")
+
+
+async def test_every_table_has_forced_row_security_and_a_policy(database):
+    tables = await database.rows(
+        """SELECT relname, relrowsecurity AND relforcerowsecurity AS forced,
+                  EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid) AS has_policy
+           FROM pg_class c WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p')"""
+    )
+    assert len(tables) > 10
+    assert [row["relname"] for row in tables if not (row["forced"] and row["has_policy"])] == []
+
+
+async def test_definer_functions_are_few_pinned_and_not_public(database):
+    functions = await database.rows(
+        """SELECT proname, prosecdef, proconfig,
+                  has_function_privilege('public', oid, 'EXECUTE') AS is_public
+           FROM pg_proc WHERE pronamespace = 'public'::regnamespace"""
+    )
+    definers = {row["proname"]: row["proconfig"] for row in functions if row["prosecdef"]}
+    assert definers == {name: ["search_path=public, pg_temp"] for name in DEFINER_FUNCTIONS}
+    assert not any(row["is_public"] for row in functions)
+
+
+@pytest.mark.settings(broadcast_batch_size=1)
+async def test_raw_sql_as_the_runtime_role_sees_one_tenant_or_none(hosted, database, settings):
+    other = Team.of(hosted.store, settings, (await database.new_tenant()).tenant_id)
+    await fill_every_table(hosted)
+    await fill_every_table(other)
+
+    async with database.connect(RUNTIME_ROLE) as connection:
+        for (table,) in await connection.fetch(READABLE):
+            tenants_in = f"SELECT DISTINCT tenant_id::text FROM {table}"
+            for tenant_id in (hosted.principal.tenant_id, other.principal.tenant_id):
+                async with connection.transaction():
+                    await connection.execute("SELECT enter_tenant($1, NULL)", tenant_id)
+                    assert [row[0] for row in await connection.fetch(tenants_in)] == [tenant_id]
+            assert await connection.fetch(tenants_in) == []
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT INTO subscribers VALUES ('{other}', gen_random_uuid(), 1, 1)",
+        "UPDATE agents SET tenant_id = '{other}'",
+        "UPDATE messages SET content = 'rewritten'",
+        "UPDATE access_tokens SET role = 'tenant_admin'",
+        "DELETE FROM feedback",
+        "SELECT * FROM operator_tokens",
+        "SELECT * FROM live_tokens",
+        "ALTER TABLE messages DISABLE ROW LEVEL SECURITY",
+    ],
+)
+async def test_what_the_runtime_role_may_not_do(hosted, database, sql):
+    await hosted.join("ada")
+    other = (await database.new_tenant()).tenant_id
+    async with database.connect(RUNTIME_ROLE) as connection:
+        await connection.execute(
+            f"BEGIN; SELECT enter_tenant('{hosted.principal.tenant_id}', NULL)"
+        )
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            await connection.execute(sql.format(other=other))
+
+
+@pytest.mark.settings(database_pool_size=1)
+async def test_on_a_pool_of_one_no_tenant_lingers(hosted, database, settings):
+    other = Team.of(hosted.store, settings, (await database.new_tenant()).tenant_id)
+    await hosted.join("ada")
+    await other.join("ada", "bob")
+    await hosted.send("ada", "ada")
+    assert (await hosted.count("agents"), await other.count("agents")) == (1, 2)
+    async with hosted.store.single(other.principal.tenant_id) as outside:
+        assert await outside.number(hosted.counting("agents")) == 0
+
+
+@pytest.mark.parametrize("role", [OWNER, SUPERUSER])
+async def test_a_role_that_row_security_does_not_bind_is_refused(database, role):
+    with pytest.raises(Misconfigured, match="Put murmur_app in MURMUR_DATABASE_URL"):
+        async with open_postgres(Settings(database_url=database.url(role))):
+            pass
+
+
+async def test_a_bypassing_member_of_the_runtime_role_is_refused(database):
+    create = "CREATE ROLE bypasser LOGIN BYPASSRLS PASSWORD 'p' IN ROLE murmur_app"
+    await database.rows(create, role=SUPERUSER)
+    url = f"postgresql://bypasser:p@{database.url().partition('@')[2]}"
+    with pytest.raises(Misconfigured, match="BYPASSRLS"):
+        async with open_postgres(Settings(database_url=url)):
+            pass
+
+
+async def test_commits_that_are_not_durable_are_refused(own_database):
+    await own_database.rows(f"ALTER DATABASE {own_database.name} SET synchronous_commit = off")
+    with pytest.raises(Misconfigured, match="synchronous_commit"):
+        async with open_postgres(Settings(database_url=own_database.url())):
+            pass

@@ -1,0 +1,83 @@
+import asyncio
+import sqlite3
+import stat
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from murmur.catalog import CATALOG
+from murmur.errors import Misconfigured
+from murmur.service import Service
+from murmur.storage.sqlite import open_sqlite
+from tests.support.teams import contents
+from tests.support.waiting import soon, until_watched
+
+SENDER = """
+import asyncio, pathlib, sys
+from murmur.settings import Settings
+from murmur.storage.sqlite import open_sqlite
+from tests.support.teams import Team
+
+async def main():
+    input()
+    async with open_sqlite(pathlib.Path(sys.argv[1])) as store:
+        team = Team.of(store, Settings(), "tenant")
+        await team.join(sys.argv[2])
+        for _ in range(100):
+            await team.send(sys.argv[2], sys.argv[2])
+
+print("loaded", flush=True)
+asyncio.run(main())
+"""
+
+
+async def test_eight_processes_share_a_new_file(tmp_path, pytestconfig):
+    path, pipe = tmp_path / "new" / "messages.db", asyncio.subprocess.PIPE
+    command = [sys.executable, "-c", SENDER, path]
+    senders = [
+        await asyncio.create_subprocess_exec(
+            *command, f"agent-{n}", stdin=pipe, stdout=pipe, cwd=pytestconfig.rootpath
+        )
+        for n in range(8)
+    ]
+    await asyncio.gather(*(sender.stdout.readline() for sender in senders))
+    await asyncio.gather(*(sender.communicate(b"go\n") for sender in senders))
+
+    assert [sender.returncode for sender in senders] == [0] * 8
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("SELECT count(*) FROM messages").fetchone() == (800,)
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+async def test_another_process_wakes_a_wait_by_polling(local, tmp_path, settings, clock):
+    await local.join("ada")
+    waiting = asyncio.create_task(local.wait_for_messages(agent_id="ada", timeout_seconds=45))
+    await until_watched(local.store)
+    async with open_sqlite(tmp_path / "messages.db", clock) as store:
+        await replace(local, service=Service(store, settings, CATALOG)).send("ada", "ada")
+    assert contents(await soon(waiting)) == ["hello"]
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("CREATE TABLE recipes (name)", "another program's"),
+        ("PRAGMA application_id = 1836413549; PRAGMA user_version = 999", "newer Murmur"),
+        (None, "not a database"),
+    ],
+)
+async def test_a_file_that_is_not_ours_is_left_untouched(tmp_path, script, reason):
+    path = tmp_path / "other.db"
+    if script:
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(script)
+    else:
+        path.write_text("plain text " * 100)
+    before = path.read_bytes()
+    with pytest.raises(Misconfigured, match=reason):
+        async with open_sqlite(path):
+            pass
+    assert path.read_bytes() == before

@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from murmur.catalog import CATALOG
+from murmur.errors import InvalidArgument, InvalidCursor
+from murmur.inbox.models import GetMessages, MarkMessagesRead, SendMessage
+
+UUID = "0b1f6c1e-8a3d-4f0a-9d57-3c0c1f1e2a44"
+LETTER = {"sender_id": "a", "recipient_id": "b", "content": "x"}
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def problem(model, arguments):
+    with pytest.raises(InvalidArgument) as caught:
+        model.read(arguments)
+    return caught.value.message
+
+
+def test_text_is_read_as_the_type_that_belongs_there():
+    read = GetMessages.read({"agent_id": "a", "limit": "5", "unread_only": "false"})
+    assert (read.limit, read.unread_only) == (5, False)
+    assert GetMessages.read({"agent_id": "a", "limit": 5.0}).limit == 5
+    marking = MarkMessagesRead.read({"agent_id": "a", "message_ids": f'["{UUID}"]'})
+    assert marking.message_ids == [UUID]
+    assert SendMessage.read({**LETTER, "context": '{"branch": "b"}'}).context.branch == "b"
+
+
+@pytest.mark.parametrize("text", ['{"a":1}', "null", "5", "true", " "])
+def test_a_body_that_looks_like_json_stays_text(text):
+    assert SendMessage.read({**LETTER, "content": text}).content == text
+
+
+@pytest.mark.parametrize("absent", [None, ""])
+def test_null_or_empty_means_absent(absent):
+    optional = dict.fromkeys(["context", "thread_id", "idempotency_key", "session_key"], absent)
+    assert SendMessage.read({**LETTER, **optional}) == SendMessage.read(LETTER)
+
+
+def test_the_word_null_is_absent_only_where_models_write_it():
+    read = SendMessage.read({**LETTER, "thread_id": "null", "idempotency_key": "null"})
+    assert (read.thread_id, read.idempotency_key) == (None, "null")
+
+
+def test_a_misspelt_argument_names_the_valid_ones():
+    message = problem(GetMessages, {"agent_id": "a", "limt": None})
+    assert "Unknown argument 'limt' (did you mean 'limit'?)" in message
+    assert "agent_id, after_sequence, limit, unread_only, thread_id, session_key" in message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (None, "'agent_id' is required, and takes text of 1 to 200 characters matching"),
+        ([], "'arguments' takes an object"),
+        ({"agent_id": "a", "limit": 501}, "'limit' takes an integer, 1 to 500."),
+        ({"agent_id": "a", "limit": True}, "'limit' takes an integer"),
+        ({"agent_id": "a", "unread_only": "yes"}, "'unread_only' takes true or false."),
+        ({"agent_id": "a", "after_sequence": 2**53}, "below 2^53"),
+        ({"agent_id": "a\nb"}, "'agent_id' takes text"),
+    ],
+)
+def test_an_error_names_the_field_and_what_it_takes(arguments, expected):
+    assert expected in problem(GetMessages, arguments)
+
+
+@pytest.mark.parametrize("tool", list(CATALOG), ids=lambda tool: tool.name)
+@settings(max_examples=40)
+@given(data=st.data())
+def test_any_json_is_either_read_or_refused_in_printable_words(tool, data):
+    names = st.sampled_from([*tool.arguments.model_fields, "other"])
+    try:
+        read = tool.arguments.read(data.draw(JSON | st.dictionaries(names, JSON)))
+    except (InvalidArgument, InvalidCursor) as refusal:
+        assert refusal.message.isprintable()
+    else:
+        assert isinstance(read, tool.arguments)

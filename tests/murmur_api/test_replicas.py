@@ -1,0 +1,152 @@
+"""Any replica serves any request."""
+
+import asyncio
+
+import pytest
+
+from murmur.clock import DAY
+from tests.support.replicas import INITIALIZE
+from tests.support.teams import contents
+from tests.support.waiting import soon, until_unwatched, until_watched
+
+# With polling out of the way, only a notification can cross between replicas.
+pytestmark = pytest.mark.settings(signal_poll_seconds=3600)
+
+ADA = "murmur://inbox/ada"
+UPDATED = {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": ADA}}
+WAIT = {"name": "wait_for_messages", "arguments": {"agent_id": "ada", "timeout_seconds": 45}}
+
+
+@pytest.fixture
+async def twin(agent, start_replica, plain_agent, tenant):
+    """The same session, on a second replica."""
+    await agent.join("ada")
+    second = await start_replica()
+    headers = {"Mcp-Session-Id": await agent.initialize()}
+    twin = plain_agent(second.origin, tenant.worker.secret, headers)
+    twin.replica = second
+    return twin
+
+
+async def start_waiting(agent, replica):
+    waiting = asyncio.create_task(agent.post("tools/call", WAIT, "waiting"))
+    await until_watched(replica.store)
+    return waiting
+
+
+async def remaining(events):
+    return [event async for event in events]
+
+
+async def test_a_session_and_its_subscriptions_outlive_their_replica(
+    agent, replica, start_replica, plain_agent, tenant
+):
+    await agent.join("ada")
+    session_id = await agent.initialize(headers={"X-Murmur-Branch": "fix/ü".encode()})
+    await agent.rpc("resources/subscribe", uri=ADA)
+    async with agent.stream() as events:
+        await soon(replica.stop())
+        assert await remaining(events) == []
+
+    restarted = await start_replica()
+    resumed = plain_agent(restarted.origin, tenant.worker.secret, {"Mcp-Session-Id": session_id})
+    sent = await resumed.send("ada", "ada")
+    assert sent["message"]["context"]["branch"] == "fix/ü"
+    async with resumed.stream() as events:
+        assert await soon(anext(events)) == UPDATED
+
+
+async def test_a_send_through_one_wakes_a_waiter_on_the_other(agent, replica, twin):
+    waiting = await start_waiting(agent, replica)
+    await twin.send("ada", "ada")
+    assert contents((await soon(waiting)).json()["result"]["structuredContent"]) == ["hello"]
+
+
+async def test_a_stream_hears_of_what_its_session_does_elsewhere(agent, twin):
+    async with agent.stream() as events:
+        await twin.rpc("resources/subscribe", uri=ADA)
+        await twin.send("ada", "ada")
+        assert await soon(anext(events)) == UPDATED
+        for change in (
+            lambda: twin.join("bob"),
+            lambda: twin.end_session(agent_id="bob", expected_generation=1),
+            lambda: twin.retire("bob"),
+        ):
+            await change()
+            assert (await soon(anext(events)))["method"] == "notifications/resources/list_changed"
+
+
+async def test_a_new_stream_takes_over_and_delete_ends_it(agent, twin, database, tenant):
+    await agent.rpc("resources/subscribe", uri=ADA)
+    async with agent.stream() as old, twin.stream() as new:
+        assert await soon(remaining(old)) == []
+        assert (await agent.http.delete("/mcp")).status_code == 204
+        assert await soon(remaining(new)) == []
+    sql = "SELECT count(*) FROM subscriptions WHERE tenant_id = $1"
+    assert await database.value(sql, tenant.tenant_id) == 0
+
+
+async def test_a_wait_whose_client_has_left_takes_no_mail(agent, replica, twin):
+    (await start_waiting(agent, replica)).cancel()
+    await until_unwatched(replica.store)
+    await twin.send("ada", "ada")
+    assert contents(await twin.get_messages(agent_id="ada")) == ["hello"]
+
+
+async def test_a_cancellation_reaches_a_wait_on_another_replica(agent, replica, twin):
+    waiting = await start_waiting(agent, replica)
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled"}
+    await twin.http.post("/mcp", json={**cancel, "params": {"requestId": "waiting"}})
+    assert (await soon(waiting)).status_code == 202
+
+
+async def test_stopping_ends_a_wait_as_an_empty_success(agent, replica):
+    await agent.join("ada")
+    waiting = await start_waiting(agent, replica)
+    await replica.stop()
+    assert (await waiting).json()["result"]["structuredContent"]["timed_out"] is True
+
+
+async def test_revocation_ends_waits_and_streams_everywhere(agent, replica, twin, database, tenant):
+    waiting = await start_waiting(agent, replica)
+    async with twin.stream() as events:
+        await database.revoke(tenant.worker)
+        assert await soon(remaining(events)) == []
+    assert (await soon(waiting)).status_code == 401
+
+
+async def test_a_session_id_is_its_credentials_alone_and_expires(
+    agent, replica, plain_agent, tenant, clock
+):
+    session_id = await agent.initialize()
+    thief = plain_agent(replica.origin, tenant.owner.secret, {"Mcp-Session-Id": session_id})
+    assert (await thief.post("ping")).status_code == 404
+    for forged in (session_id[:-4], "not-a-token", "é".encode()):
+        assert (await agent.post("ping", headers={"Mcp-Session-Id": forged})).status_code == 404
+    assert (await agent.post("ping")).status_code == 200
+    clock.advance(30 * DAY)
+    assert (await agent.post("ping")).status_code == 404
+    await agent.initialize()
+    assert (await agent.post("ping")).status_code == 200
+
+
+async def test_500_abandoned_initializations_lock_nobody_out(agent):
+    for _ in range(500):
+        assert (await agent.post("initialize", INITIALIZE)).status_code == 200
+    assert (await agent.list_agents())["agents"] == []
+
+
+async def test_subscription_changes_queue_in_order_up_to_a_limit(agent, database, tenant):
+    await agent.join("ada")
+    await agent.initialize()
+    assert (await agent.rpc("resources/unsubscribe", uri=ADA))["result"] == {}
+    await agent.rpc("resources/subscribe", uri=ADA)
+    async with database.connect() as connection, connection.transaction():
+        lock = "SELECT FROM subscribers WHERE tenant_id = $1 FOR UPDATE"
+        await connection.execute(lock, tenant.tenant_id)
+        changes = [
+            asyncio.create_task(agent.rpc("resources/subscribe", uri=ADA)) for _ in range(17)
+        ]
+        (turned_away,), queued = await asyncio.wait(changes, return_when=asyncio.FIRST_COMPLETED)
+    assert turned_away.result()["error"]["code"] == -32600
+    assert [reply["result"] for reply in await asyncio.gather(*queued)] == [{}] * 16

@@ -1,0 +1,52 @@
+"""The parts apart, against servers that someone else runs."""
+
+from murmur_embedded.ports import free_ports
+from murmur_embedded.postgres import OWNER
+from tests.support.processes import assert_refused_in_one_line, run_murmur
+
+
+async def test_migrate_bootstrap_and_api(empty_database, commands, plain_agent):
+    owner = {"owner_database_url": empty_database.url(OWNER)}
+    runtime = {"database_url": empty_database.url()}
+    assert_refused_in_one_line(run_murmur("bootstrap", **owner), "murmur migrate")
+    assert_refused_in_one_line(run_murmur("api", "--port", 0, **runtime), "murmur migrate")
+
+    assert "Applied" in run_murmur("migrate", **owner).stdout
+    assert "up to date" in run_murmur("migrate", **owner).stdout
+    token = run_murmur("bootstrap", **owner).stdout.strip()
+    assert_refused_in_one_line(run_murmur("bootstrap", **owner), "bootstrapped already")
+    assert await empty_database.value("SELECT action FROM operator_audit") == "operator.bootstrap"
+
+    api = await commands.api("--workers", 2, **runtime)
+    guide = await plain_agent(api.origin, token).get_setup_guide()
+    assert guide["available_tools"] == ["check_for_upgrades", "get_setup_guide"]
+    assert await api.end() == 0
+
+
+async def test_the_api_and_the_worker_refuse_the_owner(database):
+    settings = {
+        "database_url": database.url(OWNER),
+        "temporal_address": f"127.0.0.1:{free_ports(1)[0]}",
+    }
+    assert_refused_in_one_line(run_murmur("api", "--port", 0, **settings), "murmur_app")
+    assert_refused_in_one_line(run_murmur("worker", **settings), "murmur_app")
+
+
+async def test_a_worker_waits_for_temporal(platform, commands):
+    await platform.temporal.stop()
+    worker = commands.start("worker", **platform.variables)
+    await worker.until_it_prints("temporal.unreachable")
+    await platform.temporal.start()
+    await worker.until_it_prints("worker.ready")
+    assert await worker.end() == 0
+
+
+def test_missing_servers_are_named(tmp_path):
+    (port,) = free_ports(1)
+    url = f"postgresql://murmur_owner:hunter2@127.0.0.1:{port}/murmur"
+    unreachable = run_murmur("migrate", owner_database_url=url)
+    assert_refused_in_one_line(unreachable, "Cannot connect", "MURMUR_OWNER_DATABASE_URL")
+    assert "hunter2" not in unreachable.stderr
+    assert_refused_in_one_line(run_murmur("migrate"), "Set MURMUR_OWNER_DATABASE_URL")
+    assert_refused_in_one_line(run_murmur("worker"), "MURMUR_TEMPORAL_ADDRESS")
+    assert_refused_in_one_line(run_murmur("demo", "--data-dir", tmp_path), "murmur serve")

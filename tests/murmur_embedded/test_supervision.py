@@ -1,0 +1,51 @@
+import json
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from murmur_embedded.child import Child, Program, running
+from murmur_embedded.errors import EmbeddedError
+from murmur_embedded.leftovers import clear_leftovers, remember
+
+STUBBORN = (
+    "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(flush=True); input()"
+)
+
+
+async def test_a_program_that_ignores_its_stop_is_killed(tmp_path):
+    record = tmp_path / "stubborn.json"
+    child = Child(Program("x", [sys.executable, "-c", STUBBORN], record=record, stop_seconds=0.1))
+    await child.start()
+    pid = json.loads(record.read_text())["pid"]
+    await child.stop()
+    assert not psutil.pid_exists(pid)
+    assert not record.exists()
+
+
+async def test_a_failed_start_quotes_the_log_and_stops_the_others(tmp_path):
+    record = tmp_path / "healthy.json"
+    healthy = Program(
+        "Healthy", [sys.executable, "-c", "print(flush=True); input()"], record=record
+    )
+    broken = Program("Broken", [sys.executable, "-c", "exit('no room')"], log=tmp_path / "log")
+    with pytest.raises(EmbeddedError, match=r"Broken did not start.*no room"):
+        async with running(healthy, broken):
+            pass
+    assert not record.exists()
+
+
+@pytest.mark.parametrize(("age", "survives"), [(0, False), (60, True)])
+async def test_a_leftover_is_ended_unless_its_id_now_is_anothers(tmp_path, age, survives):
+    record = tmp_path / "leftover.json"
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        remember(record, process.pid, signal.SIGTERM)
+        noted = json.loads(record.read_text())
+        record.write_text(json.dumps({**noted, "started": noted["started"] - age}))
+        (tmp_path / "damaged.json").write_text("{")
+        await clear_leftovers(tmp_path)
+        assert (process.poll() is None) == survives
+        process.kill()
+    assert list(tmp_path.iterdir()) == []

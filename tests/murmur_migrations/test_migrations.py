@@ -1,0 +1,46 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, SUPERUSER
+from murmur_migrations import sqlite
+from murmur_migrations.postgres.runner import MigrationRefused, migrate
+
+TABLES = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"
+
+
+async def test_concurrent_migrations_apply_each_step_once(empty_database):
+    applied = await asyncio.gather(*(migrate(empty_database.url(OWNER)) for _ in range(3)))
+    assert sum(map(bool, applied)) == 1
+
+
+@pytest.mark.parametrize(("role", "advice"), [(SUPERUSER, "superuser"), (RUNTIME_ROLE, "owns")])
+async def test_only_a_plain_owner_migrates(empty_database, role, advice):
+    with pytest.raises(MigrationRefused, match=advice):
+        await migrate(empty_database.url(role))
+    assert await empty_database.value(TABLES) == 0
+
+
+async def test_a_failed_migration_leaves_nothing(empty_database):
+    await empty_database.rows("CREATE TABLE notices (of_another_program text)")
+    with pytest.raises(MigrationRefused, match="empty database"):
+        await migrate(empty_database.url(OWNER))
+    assert await empty_database.value(TABLES) == 1
+
+
+async def test_sqlites_tables_have_the_columns_of_postgresqls(database):
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        sqlite.migrate(connection)
+        local = connection.execute(
+            'SELECT t.name, c.name, c."notnull" FROM sqlite_schema t, pragma_table_info(t.name) c'
+            " WHERE t.type = 'table'"
+        ).fetchall()
+    hosted = await database.rows(
+        "SELECT table_name, column_name, is_nullable = 'NO' FROM information_schema.columns"
+        " WHERE table_schema = 'public' AND table_name = ANY($1)",
+        [table for table, _, _ in local],
+    )
+    assert len(local) > 100
+    assert set(local) == set(map(tuple, hosted))

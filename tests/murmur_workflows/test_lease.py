@@ -1,0 +1,77 @@
+import pytest
+
+from murmur.subscriptions.feed import fixed_feed
+from murmur.subscriptions.subscribing import authorize
+from murmur_activities import contracts
+from murmur_activities.contracts import LeaseInput, Subject
+from murmur_cli.working import build_worker
+from tests.support.histories import save_if_asked
+from tests.support.lifecycles import is_running
+from tests.support.waiting import eventually, soon
+
+
+async def is_in_state(lease, state):
+    return (await lease.query(contracts.STATUS))["state"] == state
+
+
+@pytest.mark.settings(lease_seconds=1, dormancy_seconds=6)
+async def test_a_lease_lapses_and_a_dormant_agent_is_closed(platform, pytestconfig):
+    team = platform.team
+    await team.join("ada")
+    call = team.new_call()
+    async with (
+        fixed_feed(call, await authorize(call, ["murmur://inbox/ada"])) as feed,
+        platform.working(),
+    ):
+        assert (await soon(feed.next_news())).listing_changed
+        lease = await platform.lease_of("ada")
+        status = await soon(lease.result(), 60)
+
+    assert (status["state"], status["sessions_ended"]) == ("closed", 1)
+    assert (await team.agent("ada"))["close_reason"] == "dormant"
+    assert await platform.database.value("SELECT end_reason FROM sessions") == "expired"
+    await save_if_asked(pytestconfig, "lease-dormant", lease)
+
+
+@pytest.mark.settings(lease_seconds=2)
+async def test_an_idle_agents_return_wakes_its_workflow_and_closing_ends_it(platform, pytestconfig):
+    team = platform.team
+    async with platform.working():
+        await team.join("ada")
+        lease = await platform.lease_of("ada")
+        await eventually(lambda: is_in_state(lease, "inactive"))
+        await team.send("ada", "ada")
+
+        async def second_lapse():
+            return (await lease.query(contracts.STATUS))["sessions_ended"] == 2
+
+        await eventually(second_lapse)
+        assert "Lease of an agent" in await (await lease.describe()).static_summary()
+        await team.retire("ada")
+        assert (await soon(lease.result()))["state"] == "closed"
+        await save_if_asked(pytestconfig, "lease-closed", lease)
+
+        await team.join("ada")
+        await eventually(lambda: is_running(lease))
+
+
+@pytest.mark.settings(lease_seconds=1)
+async def test_a_renewed_lease_sleeps_again_and_a_long_run_continues_as_new(platform):
+    team, client = platform.team, platform.client
+    await team.join("ada")
+    identity_id = await platform.database.value("SELECT identity_id::text FROM agents")
+    async with build_worker(team.store, client, platform.settings):
+        lease = await client.start_workflow(
+            contracts.AGENT_LEASE,
+            LeaseInput(Subject(team.principal.tenant_id, identity_id), steps_per_run=2),
+            id="lease",
+            task_queue=contracts.TASK_QUEUE,
+        )
+
+        async def checked_thrice():
+            await team.join("ada")
+            await lease.signal(contracts.RECHECK)
+            return (await lease.query(contracts.STATUS))["checks"] >= 3
+
+        await eventually(checked_thrice)
+        assert (await lease.describe()).run_id != lease.first_execution_run_id

@@ -1,0 +1,86 @@
+from datetime import timedelta
+
+import pytest
+from temporalio.service import RPCError
+
+from murmur_activities import contracts
+from murmur_activities.contracts import RetentionInput
+from murmur_cli.working import build_worker
+from tests.support.histories import save_if_asked
+from tests.support.lifecycles import is_running
+from tests.support.teams import Team
+from tests.support.waiting import eventually
+
+
+async def interval_of(schedule):
+    try:
+        return (await schedule.describe()).schedule.spec.intervals[0].every
+    except RPCError:
+        return None
+
+
+@pytest.mark.settings(
+    retention_interval_seconds=1, message_retention_seconds=1, agent_retention_seconds=1
+)
+async def test_the_schedule_deletes_expired_mail_and_then_its_closed_agent(platform):
+    team = platform.team
+    await team.join("ada")
+    await team.send("ada", "ada")
+    await team.retire("ada")
+
+    async def all_gone():
+        return await team.count("messages") + await team.count("agents") == 0
+
+    async with platform.working():
+        await eventually(all_gone)
+        await eventually(lambda: platform.database.value("SELECT storage_bytes FROM service"))
+
+
+@pytest.mark.settings(message_retention_seconds=1)
+async def test_a_run_visits_only_tenants_with_something_due(platform, pytestconfig):
+    store, settings = platform.team.store, platform.settings
+    await platform.team.join("idle")
+    for _ in range(3):
+        team = Team.of(store, settings, (await platform.database.new_tenant()).tenant_id)
+        await team.join("ada")
+        await team.send("ada", "ada")
+
+    async def last_has_expired():
+        return not (await team.history("ada"))["messages"]
+
+    await eventually(last_has_expired)
+    async with build_worker(store, platform.client, settings):
+        run = await platform.client.start_workflow(
+            contracts.RETENTION,
+            RetentionInput(steps_per_run=2),
+            id="retention-once",
+            task_queue=contracts.TASK_QUEUE,
+        )
+        status = await run.result()
+
+    assert (status["tenants"], status["deleted"]) == (3, {"messages": 3})
+    first = platform.client.get_workflow_handle(run.id, run_id=run.first_execution_run_id)
+    assert (await first.describe()).status.name == "CONTINUED_AS_NEW"
+    await save_if_asked(pytestconfig, "retention-continued", first)
+    await save_if_asked(pytestconfig, "retention-finished", run)
+
+
+@pytest.mark.settings(retention_interval_seconds=1, lease_seconds=3, dormancy_seconds=3600)
+async def test_a_terminated_lease_and_a_deleted_schedule_come_back(platform):
+    schedule = platform.client.get_schedule_handle(contracts.RETENTION_SCHEDULE)
+    async with platform.working():
+        await eventually(lambda: interval_of(schedule))
+        await schedule.delete()
+        await platform.team.join("ada")
+        lease = await platform.lease_of("ada")
+        await lease.terminate()
+        await platform.team.join("ada")
+        await eventually(lambda: is_running(lease))
+        assert await interval_of(schedule) == timedelta(seconds=1)
+
+    async def follows_the_setting():
+        return await interval_of(schedule) == timedelta(seconds=7)
+
+    platform.settings = platform.settings.model_copy(update={"retention_interval_seconds": 7})
+    async with platform.working():
+        await eventually(follows_the_setting)

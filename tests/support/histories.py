@@ -1,0 +1,27 @@
+"""Workflow histories: saving them for replay, and reading them as an operator could."""
+
+import base64
+import json
+import re
+from pathlib import Path
+
+SAVED = Path(__file__).parents[1] / "murmur_workflows" / "histories"
+
+
+async def save_if_asked(config, name, handle):
+    if label := config.getoption("--save-histories"):
+        history = json.dumps((await handle.fetch_history()).to_json_dict(), separators=(",", ":"))
+        # A worker calls itself pid@host.
+        anonymous = re.sub(r"\d+@[\w.-]+", "worker", history)
+        (SAVED / f"{label}-{name}.json").write_text(anonymous + "\n")
+
+
+async def everything_in(client):
+    """Every history as text, with the payloads decoded."""
+    texts = []
+    async for execution in client.list_workflows():
+        handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
+        history = (await handle.fetch_history()).to_json()
+        payloads = re.findall(r'"data": "([^"]*)"', history)
+        texts += [history, *(base64.b64decode(each).decode(errors="replace") for each in payloads)]
+    return "\n".join(texts)
