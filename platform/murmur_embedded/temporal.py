@@ -1,11 +1,10 @@
 """A private Temporal: the development server and its UI, on loopback, with a file for its state."""
 
-import asyncio
 import os
 from pathlib import Path
 
 from murmur_embedded.child import Program
-from murmur_embedded.ports import LOOPBACK, free_ports
+from murmur_embedded.ports import LOOPBACK, accepts_connections, free_ports
 
 # Lifecycles can wait, and on a small machine requests should not.
 NICENESS = 10
@@ -47,10 +46,4 @@ class Temporal:
         )
 
     async def _answers(self) -> bool:
-        try:
-            for port in (self._port, self._ui_port):
-                _, writer = await asyncio.open_connection(LOOPBACK, port)
-                writer.close()
-        except OSError:
-            return False
-        return True
+        return await accepts_connections(self._port) and await accepts_connections(self._ui_port)
