@@ -13,6 +13,7 @@ from murmur.catalog import CATALOG
 from murmur.settings import Settings, variable_name
 from murmur.tools.schemas import Schema, describe, full_schema, items, properties
 from murmur.tools.tool import Tool, Trait
+from murmur_endpoint.variables import Variables
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,6 +22,7 @@ TRAITS = {
     Trait.IDEMPOTENT: "idempotent",
     Trait.DESTRUCTIVE: "destructive",
     Trait.CORE: "in the core list",
+    Trait.UNLISTED: "unlisted",
 }
 
 
@@ -86,10 +88,11 @@ def env_example() -> Iterator[str]:
     yield "# Every setting, with its default. An empty value counts as unset."
     yield "# `make run` reads a copy named .env; the commands themselves read only the environment."
     yield "# Made by `make reference`."
-    for section in Settings.__bases__:
+    fields = Settings.model_fields | Variables.model_fields
+    for section in [*Settings.__bases__, Variables]:
         yield f"\n## {section.__doc__}"
         for name in section.__annotations__:
-            field = Settings.model_fields[name]
+            field = fields[name]
             yield ""
             yield from (f"# {line}" for line in textwrap.wrap(field.description or "", 98))
             default = "" if field.default in (None, ()) else str(field.default).lower()

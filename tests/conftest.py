@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.replicas",
     "tests.support.processes",
     "tests.support.lifecycles",
+    "tests.support.machines",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -44,12 +44,14 @@ class Relay:
                 outcomes = await self._relay_batch()
             except Unavailable:
                 outcomes = [_Outcome.OUTAGE]
-            if not outcomes:
-                pause = self._settings.relay_poll_seconds
-            else:
-                self._report(stalled=_Outcome.OUTAGE in outcomes)
+            self._report(stalled=_Outcome.OUTAGE in outcomes)
+            if self._stalled:
+                pause: float = RETRY_SECONDS
+            elif outcomes:
                 paced = len(outcomes) / self._settings.relay_starts_per_second
-                pause = RETRY_SECONDS if self._stalled else paced - (time.monotonic() - began)
+                pause = paced - (time.monotonic() - began)
+            else:
+                pause = self._settings.relay_poll_seconds
             await asyncio.sleep(pause)
 
     async def _relay_batch(self) -> list[_Outcome]:

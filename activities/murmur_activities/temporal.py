@@ -33,7 +33,7 @@ class Cluster:
     """Checked when it is made, so that a bad setting stops the worker and an outage does not."""
 
     def __init__(self, settings: TemporalSettings) -> None:
-        if settings.temporal_address is None or "://" in settings.temporal_address:
+        if settings.temporal_address is None:
             raise Misconfigured("Set MURMUR_TEMPORAL_ADDRESS to the cluster's HOST:PORT.")
         self._address = settings.temporal_address
         self._settings = settings

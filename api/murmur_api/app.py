@@ -7,6 +7,8 @@ from litestar.types import Receive, Scope, Send
 from murmur.service import Service
 from murmur.storage.postgres import PostgresStore
 from murmur.tenancy.authentication import Authenticator, signing_key
+from murmur_api.downloads import download_routes
+from murmur_api.mcp.anonymous import AnonymousEndpoint
 from murmur_api.mcp.connections import ConnectionIds
 from murmur_api.mcp.endpoint import Endpoint
 from murmur_api.origins import Origins
@@ -24,12 +26,23 @@ async def create_app(service: Service, store: PostgresStore) -> Litestar:
     async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
         await endpoint.serve(scope, receive, send)
 
+    anonymous = AnonymousEndpoint(service, origins)
+
+    @asgi("/setup/mcp", copy_scope=False)
+    async def setup_mcp(scope: Scope, receive: Receive, send: Send) -> None:
+        await anonymous.serve(scope, receive, send)
+
     cors = CORSConfig(
         allow_origins=list(settings.allowed_origins),
         expose_headers=["Mcp-Session-Id", "WWW-Authenticate"],
     )
     return Litestar(
-        route_handlers=[mcp, *status_routes(settings, origins)],
+        route_handlers=[
+            mcp,
+            setup_mcp,
+            *status_routes(settings, origins),
+            *download_routes(origins),
+        ],
         exception_handlers={Exception: respond_to_failure},
         cors_config=cors if settings.allowed_origins else None,
         openapi_config=None,

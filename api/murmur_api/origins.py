@@ -5,8 +5,7 @@ from functools import lru_cache
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from murmur.settings import HttpSettings
-from murmur.storage.connecting import LOOPBACK_HOSTS
+from murmur.settings import LOOPBACK_HOSTS, HttpSettings
 from murmur_api.refusals import Refusal
 
 
@@ -45,6 +44,13 @@ class Origins:
         """The configured origin. A header supplies one only on loopback."""
         host = headers.get("host", "")
         return self._public or (f"http://{host}" if _host_name(host) in LOOPBACK_HOSTS else None)
+
+    def require_own(self, headers: Mapping[str, str]) -> str:
+        origin = self.own(headers)
+        if origin is None:
+            problem = "This service has no public address. Its operator sets MURMUR_PUBLIC_ORIGIN."
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, problem)
+        return origin
 
 
 @lru_cache(maxsize=64)

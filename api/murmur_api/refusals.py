@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from murmur.errors import InternalError, Unavailable
 from murmur.logs import describe, log
+from murmur_mcp.messages import BadMessage
 
 _EXPLANATIONS = {
     404: "There is nothing at this path. MCP is served at /mcp.",
@@ -27,24 +28,6 @@ class Refusal(Exception):
         self.body: dict[str, JsonValue] = {"error": message}
 
 
-class ProtocolRefusal(Refusal):
-    """Answered with a JSON-RPC error, for a message that was never dispatched."""
-
-    def __init__(
-        self,
-        code: int,
-        message: str,
-        *,
-        request_id: str | int | None = None,
-        data: JsonValue = None,
-    ) -> None:
-        super().__init__(HTTPStatus.BAD_REQUEST, message)
-        error: dict[str, JsonValue] = {"code": code, "message": message}
-        if data is not None:
-            error["data"] = data
-        self.body = {"jsonrpc": "2.0", "id": request_id, "error": error}
-
-
 def respond_to_failure(
     _request: Request[object, object, State], error: Exception
 ) -> Response[dict[str, JsonValue]]:
@@ -57,6 +40,10 @@ def _as_refusal(error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case BadMessage():
+            refusal = Refusal(HTTPStatus.BAD_REQUEST, str(error))
+            refusal.body = error.reply
+            return refusal
         case Unavailable():
             return Refusal(HTTPStatus.SERVICE_UNAVAILABLE, error.message, {"Retry-After": "1"})
         case HTTPException(status_code=status) if status < HTTPStatus.INTERNAL_SERVER_ERROR:

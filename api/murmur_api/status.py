@@ -1,15 +1,13 @@
 """Routes that need no credential."""
 
-from http import HTTPStatus
-
 from litestar import Request, get
 from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 
+from murmur.revision import build_revision
 from murmur.settings import Settings
-from murmur.version import __version__, build_revision
+from murmur.version import __version__
 from murmur_api.origins import Origins
-from murmur_api.refusals import Refusal
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 
@@ -27,10 +25,7 @@ def status_routes(settings: Settings, origins: Origins) -> list[HTTPRouteHandler
 
     @get([RESOURCE_METADATA, f"{RESOURCE_METADATA}/mcp"])
     async def protected_resource(request: Request[object, object, State]) -> dict[str, object]:
-        origin = origins.own(request.headers)
-        if origin is None:
-            problem = "This service has no public address. Its operator sets MURMUR_PUBLIC_ORIGIN."
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, problem)
+        origin = origins.require_own(request.headers)
         return {
             "resource": f"{origin}/mcp",
             "resource_name": "Murmur",

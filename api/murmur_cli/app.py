@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from murmur.version import __version__
+from murmur_cli.options import SetupOptions, ToolList
 
 app = App(
     name="murmur",
@@ -52,6 +53,84 @@ def demo(*, url: str | None = None, data_dir: Path | None = None) -> None:
     from murmur_cli import demonstration
 
     demonstration.demo(url, data_dir)
+
+
+@app.command(sort_key=3)
+def setup(options: SetupOptions | None = None) -> None:
+    """Connect your coding hosts to a server, or to a local store."""
+    from murmur_cli import connecting
+
+    connecting.setup(options or SetupOptions())
+
+
+@app.command(sort_key=4)
+def doctor(*, json: Annotated[bool, Parameter(negative=())] = False) -> None:
+    """Check each host's configuration, connection and hooks.
+
+    Parameters
+    ----------
+    json
+        Print the findings as JSON.
+    """
+    from murmur_cli import connecting
+
+    connecting.doctor(as_json=json)
+
+
+@app.command(sort_key=5)
+def mcp(*, client: str | None = None, tools: ToolList | None = None) -> None:
+    """Serve the tools over stdio on the local store. This is also `murmur-mcp`.
+
+    Parameters
+    ----------
+    client
+        The coding host's name. Default: MURMUR_CLIENT, else it is detected.
+    tools
+        core lists only the everyday tools. Default: MURMUR_TOOLS, else all.
+    """
+    from murmur_endpoint.stdio import serve_stdio
+
+    serve_stdio(client, tools)
+
+
+@app.command(sort_key=6)
+def hook(
+    event: str, client: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)]
+) -> None:
+    """Handle a host's hook event, as `murmur-hook` does.
+
+    Parameters
+    ----------
+    event
+        The event's name, unless stdin has one.
+    client
+        claude or codex.
+    flags
+        Those of `murmur-hook`.
+    """
+    from murmur_endpoint.hook.main import run
+
+    run(["--client", client, *flags], event)
+
+
+daemon = App(name="daemon", help="The process that does your hooks' work.", sort_key=7)
+app.command(daemon)
+
+
+@daemon.command
+def status() -> None:
+    """Say whether it is running."""
+    from murmur_cli import connecting
+
+    connecting.daemon_status()
+
+
+@daemon.command
+def stop() -> None:
+    """Stop it. The next hook starts another."""
+    from murmur_cli import connecting
+
+    connecting.daemon_stop()
 
 
 @app.command(sort_key=10)
@@ -100,9 +179,13 @@ def worker() -> None:
     parts.worker()
 
 
-def main() -> None:
+def main_mcp() -> None:
+    main(["mcp", *sys.argv[1:]])
+
+
+def main(arguments: list[str] | None = None) -> None:
     try:
-        app(print_error=False, exit_on_error=False)
+        app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         sys.exit(f"murmur: {error} See murmur --help.")
     except Exception as error:

@@ -8,7 +8,7 @@ import asyncpg
 from murmur.errors import Misconfigured
 from murmur.settings import load_settings
 from murmur.storage.connecting import Database
-from murmur.tenancy.bootstrap import bootstrap_operator, found_tenant
+from murmur.tenancy.bootstrap import AlreadyBootstrapped, bootstrap_operator, found_tenant
 from murmur.tenancy.tokens import Token
 from murmur_embedded.files import write_private
 from murmur_migrations.postgres import runner
@@ -36,21 +36,40 @@ async def apply_migrations(owner: Database) -> list[str]:
 
 
 async def make_first_credentials(owner: Database, folder: Path | None) -> Token:
-    """Returns the operator's token. With a folder, the tenant `default` is made too."""
-    async with owner.session() as connection, connection.transaction():
-        try:
+    """Returns the operator's token. With a folder, the tenant `default` is made too.
+
+    Tokens are drafted before the commit and named after it, so no crash loses or misplaces one.
+    """
+    try:
+        async with owner.session() as connection, connection.transaction():
             operator = await bootstrap_operator(connection)
-        except asyncpg.UndefinedTableError:
-            raise Misconfigured("The database has no schema yet. Run `murmur migrate`.") from None
-        except asyncpg.InsufficientPrivilegeError:
-            raise Misconfigured(f"{owner.variable} must name the database's owner.") from None
-        if folder is not None:
-            tenant = await found_tenant(connection, "default", "Default")
-            # Before the commit, so that no crash leaves tokens that nobody holds.
-            tokens = {"operator": operator, "owner": tenant.owner, "worker": tenant.worker}
-            for name, token in tokens.items():
-                write_private(folder / f"{name}.token", token.secret)
+            if folder is not None:
+                tenant = await found_tenant(connection, "default", "Default")
+                _draft(folder, operator=operator, owner=tenant.owner, worker=tenant.worker)
+    except asyncpg.UndefinedTableError:
+        raise Misconfigured("The database has no schema yet. Run `murmur migrate`.") from None
+    except asyncpg.InsufficientPrivilegeError:
+        raise Misconfigured(f"{owner.variable} must name the database's owner.") from None
+    except AlreadyBootstrapped:
+        _name_drafts(folder)
+        raise
+    _name_drafts(folder)
     return operator
+
+
+def _draft(folder: Path, **tokens: Token) -> None:
+    if any(folder.glob("*.token")):
+        raise Misconfigured(
+            f"{folder} holds the tokens of another database, which cannot be made again. "
+            "Move it aside, or choose another directory for this new database."
+        )
+    for name, token in tokens.items():
+        write_private(folder / f"{name}.token.new", token.secret)
+
+
+def _name_drafts(folder: Path | None) -> None:
+    for draft in folder.glob("*.token.new") if folder else ():
+        draft.rename(draft.with_suffix(""))
 
 
 def _owner() -> Database:

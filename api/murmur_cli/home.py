@@ -1,5 +1,6 @@
 """The data directory of `murmur serve`."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from murmur.errors import Misconfigured
-from murmur.settings import ProcessSettings
+from murmur.settings import ProcessSettings, user_path
 from murmur_embedded.files import write_private
 
 
@@ -32,8 +33,12 @@ class Home:
 
     @classmethod
     def chosen(cls, flag: Path | None, settings: ProcessSettings) -> Self:
-        path = flag or settings.data_dir or platformdirs.user_data_path("murmur")
-        return cls(path.expanduser().absolute())
+        path = flag or settings.data_dir
+        return cls(user_path(path)) if path else cls.default()
+
+    @classmethod
+    def default(cls) -> Self:
+        return cls(platformdirs.user_data_path("murmur"))
 
     @property
     def credentials(self) -> Path:
@@ -42,6 +47,11 @@ class Home:
     @property
     def worker_token(self) -> Path:
         return self.credentials / "worker.token"
+
+    @property
+    def token_export(self) -> str:
+        """A shell line that loads the agents' token without showing it."""
+        return f'export MURMUR_API_TOKEN="$(cat {shlex.quote(str(self.worker_token))})"'
 
     @property
     def records(self) -> Path:

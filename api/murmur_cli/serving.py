@@ -40,7 +40,7 @@ async def _serve(settings: Settings, home: Home, port: int, workers: int) -> Non
             apis = api_programs(listener, workers, variables, home.records)
             async with running(*apis, worker_program(variables, home.records)):
                 with home.announcing(facts):
-                    print(_welcome(facts, home, settings), flush=True)
+                    print(_welcome(facts, home), flush=True)
                     await forever()
 
 
@@ -91,9 +91,9 @@ async def _prepare_database(settings: Settings, home: Home) -> None:
     await check_database(Database.named_by(settings, "database_url"))
 
 
-def _welcome(facts: ServerFacts, home: Home, settings: Settings) -> str:
+def _welcome(facts: ServerFacts, home: Home) -> str:
     endpoint = f"{facts.url}/mcp"
-    is_default = home == Home.chosen(None, settings)
+    is_default = home == Home.default()
     where = "" if is_default else f" --data-dir {shlex.quote(str(home.path))}"
     lines = [
         "Murmur is ready.",
@@ -104,14 +104,12 @@ def _welcome(facts: ServerFacts, home: Home, settings: Settings) -> str:
     ]
     if not home.worker_token.exists():
         return "\n".join([*lines, "Agents connect with a token that this database issued earlier."])
-    header = "'Authorization: Bearer ${MURMUR_API_TOKEN}'"
     return "\n".join(
         [
             *lines,
-            "Connect Claude Code or Codex:",
-            f'  export MURMUR_API_TOKEN="$(cat {shlex.quote(str(home.worker_token))})"',
-            f"  claude mcp add --scope user --transport http murmur {endpoint} --header {header}",
-            f"  codex mcp add murmur --url {endpoint} --bearer-token-env-var MURMUR_API_TOKEN",
+            "Connect your coding agents, then start them from that shell:",
+            f"  {home.token_export}",
+            f"  {_own_command()} setup --user --url {endpoint}",
             "",
             f"Or watch two agents trade mail: {_own_command()} demo{where}",
         ]
@@ -119,6 +117,6 @@ def _welcome(facts: ServerFacts, home: Home, settings: Settings) -> str:
 
 
 def _own_command() -> str:
-    """After `make run` the command is not on PATH."""
-    program = Path(sys.executable).with_name("murmur")
-    return "murmur" if shutil.which("murmur") else shlex.quote(str(program))
+    """`uv run`, and so `make run`, adds to a PATH that the user's shell does not have."""
+    is_on_path = shutil.which("murmur") and "UV_RUN_RECURSION_DEPTH" not in os.environ
+    return "murmur" if is_on_path else shlex.quote(str(Path(sys.executable).with_name("murmur")))

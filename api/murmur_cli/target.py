@@ -3,13 +3,12 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from murmur.errors import Misconfigured
 from murmur.settings import load_settings
-from murmur.storage.connecting import LOOPBACK_HOSTS
 from murmur.tenancy.tokens import is_well_formed
 from murmur_cli.home import Home
+from murmur_endpoint.urls import endpoint_url
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ def find_target(url: str | None, data_dir: Path | None) -> Target:
     local_url = f"{server.url}/mcp" if server else None
     if url is None and data_dir is None:
         url = os.environ.get("MURMUR_MCP_URL", "").strip() or None
-    url = _endpoint(url) if url else local_url
+    url = endpoint_url(url) if url else local_url
     if url is None:
         raise Misconfigured(
             f"No server is running on {home.path}. Start `murmur serve`, or name one with "
@@ -35,17 +34,6 @@ def find_target(url: str | None, data_dir: Path | None) -> Target:
         written = home.worker_token.read_text(encoding="utf-8-sig", errors="replace")
         return Target(url, _token(written, str(home.worker_token)))
     return Target(url, _token(os.environ.get("MURMUR_API_TOKEN", ""), "MURMUR_API_TOKEN"))
-
-
-def _endpoint(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_local = parts.scheme == "http" and parts.hostname in LOOPBACK_HOSTS
-        if (is_local or parts.scheme == "https") and parts.hostname and parts.port != 0:
-            return parts._replace(path=parts.path.rstrip("/") or "/mcp").geturl()
-    except ValueError:
-        pass
-    raise Misconfigured("The server's URL takes https://HOST/mcp, or http on this machine.")
 
 
 def _token(written: str, source: str) -> str:

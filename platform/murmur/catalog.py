@@ -4,6 +4,7 @@ from murmur.agents.tools import AGENT_TOOLS
 from murmur.broadcasts.tools import BROADCAST_TOOLS
 from murmur.feedback.tools import FEEDBACK_TOOLS
 from murmur.guide.tools import GUIDE_TOOLS
+from murmur.hooks.tools import HOOK_TOOLS
 from murmur.inbox.tools import INBOX_TOOLS
 from murmur.notices.tools import NOTICE_TOOLS
 from murmur.tools.registry import Registry
@@ -18,5 +19,6 @@ CATALOG = Registry(
         *FEEDBACK_TOOLS,
         *UPGRADE_TOOLS,
         *GUIDE_TOOLS,
+        *HOOK_TOOLS,
     ]
 )

@@ -7,6 +7,7 @@ a crash is logged as its class and its stack, and a library's line as its templa
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -19,9 +20,11 @@ log: FilteringBoundLogger = structlog.get_logger()
 
 
 def configure_logs(settings: Settings, service: str) -> None:
+    if settings.log_level == "off":
+        silence_logs()
+        return
+
     def stamp(_logger: WrappedLogger, level: str, event: EventDict) -> EventDict:
-        if settings.log_level == "off":
-            raise structlog.DropEvent
         return {
             "severity": level.upper(),
             "service": service,
@@ -35,9 +38,14 @@ def configure_logs(settings: Settings, service: str) -> None:
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.JSONRenderer(),
         ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
     )
     logging.basicConfig(handlers=[_LibraryLines()], level=logging.WARNING, force=True)
+
+
+def silence_logs() -> None:
+    structlog.configure(processors=[], logger_factory=structlog.ReturnLoggerFactory())
+    logging.disable()
 
 
 def describe(error: BaseException) -> dict[str, object]:
@@ -47,6 +55,15 @@ def describe(error: BaseException) -> dict[str, object]:
         "error_class": type(error).__name__,
         "stack": [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames],
     }
+
+
+class _Stderr:
+    def info(self, line: str) -> None:
+        # A log that nobody reads any more is no reason to fail a call.
+        with suppress(OSError):
+            sys.stderr.write(f"{line}\n")
+
+    warning = error = info
 
 
 class _LibraryLines(logging.Handler):

@@ -1,16 +1,28 @@
 """Every setting, read from the environment. `.env.example` is generated from this file."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from murmur.errors import Misconfigured
 
+M = TypeVar("M", bound=BaseModel)
+
 MIB = 1024 * 1024
 DAY_SECONDS = 86_400
+LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
 def _split_commas(value: object) -> object:
@@ -33,12 +45,26 @@ def _check_origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
+def _check_address(address: str) -> str:
+    parts = urlsplit(f"//{address}")
+    if parts.netloc != address or not parts.hostname or not parts.port or " " in address:
+        raise ValueError("it takes HOST:PORT")
+    return address
+
+
+def user_path(path: Path) -> Path:
+    """As a shell reads it: a tilde that names no home is an ordinary letter."""
+    with suppress(RuntimeError):
+        path = path.expanduser()
+    return path.absolute()
+
+
 Count = Annotated[int, Field(ge=1, lt=2**53)]
 Seconds = Annotated[int, Field(ge=1, le=3650 * DAY_SECONDS)]
 Interval = Annotated[float, Field(ge=0.01, le=3600)]
 WebUrl = Annotated[str, AfterValidator(_check_web_url)]
 Origin = Annotated[str, AfterValidator(_check_origin)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(user_path)]
 CommaSeparated = BeforeValidator(_split_commas)
 
 
@@ -75,7 +101,7 @@ class DatabaseSettings(Section):
 class TemporalSettings(Section):
     """Temporal"""
 
-    temporal_address: str | None = None
+    temporal_address: Annotated[str, AfterValidator(_check_address)] | None = None
     """HOST:PORT of the cluster. Without it, `murmur serve` runs its own Temporal."""
     temporal_namespace: str = "default"
     """Namespace of the workflows. Give each database one of its own."""
@@ -122,6 +148,8 @@ class HttpSettings(Section):
     """How long a request's body may take to arrive."""
     connection_seconds: Seconds = 30 * DAY_SECONDS
     """Life of an Mcp-Session-Id, and of subscriptions that have no stream."""
+    setup_rate_limit_per_minute: Annotated[int, Field(ge=0)] = 600
+    """Requests to /setup/mcp that one process serves in a minute; 0 is no limit."""
     max_wait_seconds: Interval = 45
     """Longest wait_for_messages; a longer timeout is cut to this."""
 
@@ -217,13 +245,26 @@ def variable_name(field: str) -> str:
 
 
 def load_settings() -> Settings:
-    """Read the environment. An error names each bad variable but not its value, a secret maybe."""
     try:
         return Settings()
     except ValidationError as error:
-        problems = [
-            f"{variable_name(str(problem['loc'][0]))} is not valid "
-            f"({problem['msg'].removeprefix('Value error, ')})"
-            for problem in error.errors()
-        ]
-        raise Misconfigured(f"{'; '.join(problems)}. Correct or unset it.") from None
+        raise _misconfigured(error) from None
+
+
+def read_variables(model: type[M], environment: Mapping[str, str], **fixed: object) -> M:
+    """From an environment that need not be this process's. A blank variable is unset."""
+    given = {name: environment.get(variable_name(name), "").strip() for name in model.model_fields}
+    try:
+        return model.model_validate({**{k: v for k, v in given.items() if v}, **fixed})
+    except ValidationError as error:
+        raise _misconfigured(error) from None
+
+
+def _misconfigured(error: ValidationError) -> Misconfigured:
+    """Names each bad variable but not its value, which may be a secret."""
+    problems = [
+        f"{variable_name(str(problem['loc'][0]))} is not valid "
+        f"({problem['msg'].removeprefix('Value error, ')})"
+        for problem in error.errors()
+    ]
+    return Misconfigured(f"{'; '.join(problems)}. Correct or unset it.")

@@ -1,27 +1,3 @@
-"""Which release and which commit this is."""
-
-import subprocess
-from functools import cache
-from pathlib import Path
+"""Which release this is. The hook imports it, so it imports nothing."""
 
 __version__ = "0.1.0.0"
-
-UNKNOWN_REVISION = "0" * 40
-
-
-@cache
-def build_revision() -> str:
-    """The commit stamped by the build, else the checkout's, else forty zeros."""
-    package = Path(__file__).parent
-    stamp = package / "REVISION"
-    if stamp.exists():
-        return stamp.read_text(encoding="ascii").strip()
-    checkout = package.parents[1]
-    if not (checkout / ".git").exists():
-        return UNKNOWN_REVISION
-    try:
-        return subprocess.check_output(
-            ["git", "rev-parse", "HEAD"], cwd=checkout, text=True, stderr=subprocess.DEVNULL
-        ).strip()
-    except (OSError, subprocess.CalledProcessError):
-        return UNKNOWN_REVISION

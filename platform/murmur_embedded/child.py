@@ -88,7 +88,7 @@ class Child:
             backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             try:
                 await self.start()
-            except EmbeddedError as error:
+            except (EmbeddedError, OSError) as error:
                 _report(str(error))
                 await self.stop()
 
@@ -148,7 +148,9 @@ async def running(*programs: Program) -> AsyncIterator[list[Child]]:
 
 
 def _report(line: str) -> None:
-    print(f"murmur: {line}", file=sys.stderr)
+    # Whoever read our stderr may have left.
+    with suppress(OSError):
+        print(f"murmur: {line}", file=sys.stderr)
 
 
 def _lower_priority(pid: int, niceness: int) -> None:

@@ -14,6 +14,8 @@ from murmur.subscriptions.feed import Feed, fixed_feed
 from murmur.subscriptions.subscribing import authorize, subscribe, unsubscribe
 from murmur.tools.call import Call
 from murmur.tools.registry import rerun_when_raced
+from murmur_mcp.dispatch import Notify
+from murmur_mcp.messages import encode
 from murmur_mcp.resources import tenant_call
 
 MOST_PENDING_CHANGES = 16
@@ -84,12 +86,18 @@ async def listen(
     )
     async with fixed_feed(call, subscriptions) as feed:
         await context.session.send_notification(acknowledgement, context.request_id)
-        async for notification in notifications(feed, meta, with_listing=wants_listing):
+        async for notification in _notifications(feed, meta, with_listing=wants_listing):
             await context.session.send_notification(notification, context.request_id)
     return types.SubscriptionsListenResult(_meta=meta)
 
 
-async def notifications(
+async def relay(feed: Feed, notify: Notify) -> None:
+    """Tell a 2025 session its news, until the feed ends."""
+    async for notification in _notifications(feed):
+        await notify(encode(**notification.model_dump(by_alias=True, exclude_none=True)))
+
+
+async def _notifications(
     feed: Feed, meta: dict[str, object] | None = None, *, with_listing: bool = True
 ) -> AsyncIterator[Notification]:
     while news := await feed.next_news():

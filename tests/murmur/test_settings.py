@@ -11,6 +11,7 @@ from murmur.settings import load_settings
         ("MURMUR_MAX_MESSAGES_PER_TENANT", "-7"),
         ("MURMUR_PUBLIC_ORIGIN", "https://example.com/path"),
         ("MURMUR_RELEASE_URL", "ftp://secret@example.com"),
+        ("MURMUR_TEMPORAL_ADDRESS", "127.0.0.1:99999"),
         ("PORT", "70000"),
     ],
 )

@@ -46,10 +46,15 @@ async def test_an_entry_that_keeps_failing_is_set_aside_and_blocks_no_other(plat
     assert await platform.database.value("SELECT count(*) FROM outbox") == 1
 
 
-async def test_broadcasts_go_first_and_relays_skip_each_others_entries(platform):
+@pytest.mark.settings(broadcast_batch_size=1)
+async def test_unfinished_broadcasts_go_first_and_relays_skip_each_others_entries(platform):
     team = platform.team
     await team.join("ada", "bob")
-    await team.broadcast_message(sender_id="ada", content="news")
+    finished = await team.broadcast_message(sender_id="ada", content="news")
+    await team.join("cy")
+    unfinished = await team.broadcast_message(sender_id="ada", content="news")
     async with team.transaction() as first, team.transaction() as second:
-        assert [entry.kind for entry in await claim(first, 2)] == ["broadcast", "lease"]
-        assert [entry.kind for entry in await claim(second, 2)] == ["lease"]
+        entries = [*await claim(first, 2), *await claim(second, 9)]
+    assert [entry.kind for entry in entries] == ["broadcast", *["lease"] * 3, "broadcast"]
+    assert entries[0].subject_id == unfinished["broadcast_id"]
+    assert entries[-1].subject_id == finished["broadcast_id"]

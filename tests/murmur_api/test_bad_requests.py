@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from murmur_api.mcp.messages import DEEPEST, parse
-from murmur_api.refusals import ProtocolRefusal
+from murmur_mcp.messages import DEEPEST, BadMessage, parse
 from tests.support.replicas import ENVELOPE, MODERN, request
 from tests.support.teams import refused
 from tests.support.waiting import soon
@@ -124,5 +123,5 @@ def test_only_structure_counts_as_depth(text, depth):
     if depth + 2 <= DEEPEST:
         assert parse(body).params == {"value": value}
     else:
-        with pytest.raises(ProtocolRefusal, match="deeper"):
+        with pytest.raises(BadMessage, match="deeper"):
             parse(body)

@@ -1,13 +1,11 @@
 """The MCP SDK's own client, in both protocol eras."""
 
 import json
-from contextlib import asynccontextmanager
 
 import pytest
 from mcp import MCPError
-from mcp_types import ResourceUpdatedNotification
 
-from tests.support.replicas import BOTH_ERAS, sdk_agent
+from tests.support.replicas import BOTH_ERAS, sdk_agent, subscribed
 from tests.support.teams import contents, refused
 from tests.support.waiting import soon
 
@@ -23,28 +21,6 @@ def connect(replica, tenant, era):
         return sdk_agent(replica.origin, token.secret, era, headers)
 
     return connect
-
-
-@asynccontextmanager
-async def subscribed(agent, era, *uris):
-    """Yields a function that waits for the next signalled URI."""
-    if era == "legacy":
-        for uri in uris:
-            await agent.client.subscribe_resource(uri)
-
-        async def next_uri():
-            while not isinstance(signal := await agent.signals.get(), ResourceUpdatedNotification):
-                pass
-            return signal.params.uri
-
-        yield next_uri
-        return
-    async with agent.client.listen(resource_subscriptions=uris) as events:
-
-        async def next_event_uri():
-            return (await anext(events)).uri
-
-        yield next_event_uri
 
 
 async def protocol_error(awaitable):
@@ -85,6 +61,7 @@ async def test_register_subscribe_be_signalled_read_and_get_a_receipt(connect, e
             "agent_id": "box:bob",
             "inbox_version": 1,
             "messages": [sent["message"]],
+            "has_more": False,
         }
         (read,) = (await bob.get_messages(agent_id="box:bob"))["messages"]
         assert read["read_at"] is not None

@@ -1,5 +1,6 @@
 """The distribution works away from its checkout."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -7,6 +8,8 @@ import sys
 
 import pytest
 
+from murmur.guide.sections import WHEEL_NAME
+from murmur.revision import build_revision
 from murmur.version import __version__
 
 UV = os.environ.get("UV") or shutil.which("uv")
@@ -32,20 +35,24 @@ def repository(tmp_path_factory, pytestconfig):
     return copy
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-async def test_an_install_serves(source, repository, tmp_path, commands, plain_agent):
+@pytest.mark.parametrize("source", ["wheel", "git", "download"])
+async def test_an_install_serves(source, repository, tmp_path, commands, plain_agent, replica):
     requirement = f"git+file://{repository}"
+    revision = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     if source == "wheel":
         run(UV, "build", "--out-dir", tmp_path, cwd=repository)
         (requirement,) = tmp_path.glob("*.whl")
+    if source == "download":
+        requirement = f"{replica.origin}/downloads/{WHEEL_NAME}"
+        revision = build_revision()
     run(UV, "venv", "--python", sys.executable, "installed", cwd=tmp_path)
     pins = repository / "pins.txt"
-    run(UV, "pip", "install", "--python", "installed", "-c", pins, requirement, cwd=tmp_path)
+    install = [UV, "pip", "install", "--python", "installed", "-c", pins, requirement]
+    await asyncio.to_thread(run, *install, cwd=tmp_path)
 
     served = await commands.serve(program=tmp_path / "installed" / "bin" / "murmur")
 
     agent = plain_agent(served.origin, commands.token())
-    revision = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     assert (await agent.http.get("/version")).json() == {
         "version": __version__,
         "revision": revision,
@@ -54,3 +61,4 @@ async def test_an_install_serves(source, repository, tmp_path, commands, plain_a
     assert (await agent.send("ada", "ada"))["status"] == "stored"
     assert (await agent.get_setup_guide())["sections"]
     await served.until_it_prints("worker.ready")
+    assert (await agent.http.get("/downloads")).text.endswith(f"{WHEEL_NAME}\n")

@@ -50,3 +50,15 @@ def test_missing_servers_are_named(tmp_path):
     assert_refused_in_one_line(run_murmur("migrate"), "Set MURMUR_OWNER_DATABASE_URL")
     assert_refused_in_one_line(run_murmur("worker"), "MURMUR_TEMPORAL_ADDRESS")
     assert_refused_in_one_line(run_murmur("demo", "--data-dir", tmp_path), "murmur serve")
+
+
+async def test_another_databases_tokens_are_never_replaced(own_database, tmp_path):
+    (tmp_path / "worker.token").write_text("precious")
+    bootstrap = ["bootstrap", "--credentials-directory"]
+    owner = {"owner_database_url": own_database.url(OWNER)}
+    assert_refused_in_one_line(run_murmur(*bootstrap, tmp_path, **owner), "another database")
+    assert (tmp_path / "worker.token").read_text() == "precious"
+
+    assert run_murmur(*bootstrap, tmp_path / "new", **owner).returncode == 0
+    written = sorted(path.name for path in (tmp_path / "new").iterdir())
+    assert written == ["operator.token", "owner.token", "worker.token"]

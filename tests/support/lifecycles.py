@@ -36,7 +36,7 @@ class Platform:
 
     @asynccontextmanager
     async def working(self):
-        async with in_background(run_worker(self.team.store, self.client, self.settings)):
+        async with in_background(lambda: run_worker(self.team.store, self.client, self.settings)):
             yield
 
     async def lease_of(self, agent_id):

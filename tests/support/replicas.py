@@ -10,6 +10,7 @@ import httpx2
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import ResourceUpdatedNotification
 
 from murmur.service import Service
 from murmur_api.server import serving
@@ -73,6 +74,28 @@ async def sdk_agent(origin, token, era="legacy", headers=None):
         async with Client(transport, mode=mode, message_handler=signals.put) as client:
             assert (client.protocol_version == MODERN) == (era == MODERN)
             yield SdkAgent(client, signals)
+
+
+@asynccontextmanager
+async def subscribed(agent, era, *uris):
+    """Yields a function that waits for the next signalled URI."""
+    if era == "legacy":
+        for uri in uris:
+            await agent.client.subscribe_resource(uri)
+
+        async def next_uri():
+            while not isinstance(signal := await agent.signals.get(), ResourceUpdatedNotification):
+                pass
+            return signal.params.uri
+
+        yield next_uri
+        return
+    async with agent.client.listen(resource_subscriptions=uris) as events:
+
+        async def next_event_uri():
+            return (await anext(events)).uri
+
+        yield next_event_uri
 
 
 class PlainAgent(Tools):

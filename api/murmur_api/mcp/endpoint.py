@@ -25,14 +25,15 @@ from murmur_api.mcp.connections import (
     Preferences,
     preferences_of,
 )
-from murmur_api.mcp.dispatch import Dispatcher, Reply
 from murmur_api.mcp.eras import is_modern, protocol_of
 from murmur_api.mcp.exchange import Exchange
-from murmur_api.mcp.messages import Message, encode, parse
 from murmur_api.origins import Origins
 from murmur_api.refusals import Refusal
 from murmur_api.status import RESOURCE_METADATA
-from murmur_mcp.subscriptions import notifications
+from murmur_mcp.dispatch import Dispatcher, Reply
+from murmur_mcp.messages import Message, parse
+from murmur_mcp.server import MurmurServer
+from murmur_mcp.subscriptions import relay
 
 
 class Endpoint:
@@ -47,7 +48,7 @@ class Endpoint:
         self._origins = origins
         self._authenticator = authenticator
         self._connection_ids = connection_ids
-        self._dispatcher = Dispatcher()
+        self._dispatcher = Dispatcher(MurmurServer())
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)
@@ -69,7 +70,9 @@ class Endpoint:
             await exchange.end()
 
     async def _post(self, exchange: Exchange, principal: Principal, access: Access) -> None:
-        message = parse(await exchange.body(self._service.settings))
+        settings = self._service.settings
+        body = await exchange.body(settings.max_request_bytes, settings.body_timeout_seconds)
+        message = parse(body)
         # A client that starts over may still send its old session's id.
         claims = None if message.method == "initialize" else self._claims(exchange, principal)
         call = self._call(exchange, principal, access, claims)
@@ -94,9 +97,8 @@ class Endpoint:
         self, exchange: Exchange, call: Call, message: Message, claims: Claims | None
     ) -> Reply | None:
         protocol = protocol_of(exchange, message, claims)
-        replying = self._dispatcher.reply(call, message, protocol, exchange)
-        waits = self._service.registry.waits(message.tool or "")
-        if not waits and message.method != "subscriptions/listen":
+        replying = self._dispatcher.reply(call, message, protocol, exchange.event)
+        if not message.stays_open(self._service.registry):
             return await replying
         topics = []
         if claims:
@@ -145,6 +147,7 @@ class Endpoint:
             preferences.context,
             claims.jti if claims else None,
             preferences.core_tools_only,
+            self._origins.own(exchange.headers),
         )
 
     def _challenge(self, exchange: Exchange, error: Unauthenticated) -> Refusal:
@@ -161,6 +164,4 @@ def _bearer(exchange: Exchange) -> str:
 async def _stream(exchange: Exchange, call: Call, connection_id: str) -> None:
     async with stored_feed(call, connection_id) as feed:
         await exchange.ping()
-        async for notification in notifications(feed):
-            members = notification.model_dump(by_alias=True, exclude_none=True)
-            await exchange.event(encode(**members))
+        await relay(feed, exchange.event)

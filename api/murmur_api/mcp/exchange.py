@@ -6,7 +6,6 @@ from http import HTTPStatus
 
 from litestar.types import Receive, Scope, Send
 
-from murmur.settings import HttpSettings
 from murmur_api.refusals import Refusal
 
 _NO_STORE = (b"cache-control", b"no-store")
@@ -28,15 +27,19 @@ class Exchange:
         for name, value in self._scope["headers"]:
             yield name.decode("latin-1"), value.decode("latin-1")
 
-    async def body(self, settings: HttpSettings) -> bytes:
+    def require_type(self, media_type: str) -> None:
+        if self.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
+            raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"Send Content-Type: {media_type}.")
+
+    async def body(self, most_bytes: int, seconds: float) -> bytes:
         declared = self.headers.get("content-length", "")
         if declared.isdecimal():
-            _check_size(int(declared), settings)
+            _check_size(int(declared), most_bytes)
         try:
-            async with asyncio.timeout(settings.body_timeout_seconds):
-                return await self._read(settings)
+            async with asyncio.timeout(seconds):
+                return await self._read(most_bytes)
         except TimeoutError:
-            problem = f"The body took over {settings.body_timeout_seconds:g} s. Send it again."
+            problem = f"The body took over {seconds:g} s. Send it again."
             raise Refusal(HTTPStatus.REQUEST_TIMEOUT, problem, {"Connection": "close"}) from None
 
     async def disconnected(self) -> None:
@@ -67,11 +70,11 @@ class Exchange:
         """Opens the stream, and keeps proxies from closing it."""
         await self._stream(b": ping\n\n")
 
-    async def _read(self, settings: HttpSettings) -> bytes:
+    async def _read(self, most_bytes: int) -> bytes:
         body = bytearray()
         while (event := await self._receive())["type"] == "http.request":
             body += event["body"]
-            _check_size(len(body), settings)
+            _check_size(len(body), most_bytes)
             if not event.get("more_body"):
                 return bytes(body)
         raise Refusal(HTTPStatus.BAD_REQUEST, "The connection closed before the body ended.")
@@ -94,7 +97,7 @@ class Exchange:
         await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
 
 
-def _check_size(size: int, settings: HttpSettings) -> None:
-    if size > settings.max_request_bytes:
-        problem = f"The body is over {settings.max_request_bytes} bytes. Send less in one call."
+def _check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        problem = f"The body is over {most_bytes} bytes. Send less in one call."
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, problem)

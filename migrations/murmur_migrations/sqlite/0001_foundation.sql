@@ -20,6 +20,7 @@ CREATE TABLE agents (
     closed_at        integer,
     close_reason     text,
     next_check_at    integer NOT NULL,
+    wakeable_until   integer NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, agent_id),
     UNIQUE (identity_id, tenant_id)
 ) STRICT;
@@ -174,6 +175,12 @@ CREATE TABLE subscriptions (
     after_sequence integer NOT NULL,
     PRIMARY KEY (tenant_id, connection_id, agent_id),
     FOREIGN KEY (tenant_id, connection_id) REFERENCES subscribers ON DELETE CASCADE
+) STRICT;
+
+CREATE TABLE sweepers (
+    tenant_id  text NOT NULL PRIMARY KEY,
+    holder     text NOT NULL,
+    expires_at integer NOT NULL
 ) STRICT;
 
 CREATE VIEW message_usage AS

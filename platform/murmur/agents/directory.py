@@ -64,7 +64,7 @@ async def list_agents(call: Call, request: ListAgents) -> AgentPage:
         agents = await tx.rows(_agent, SQL.records, agent_ids=page)
         idle = None
         if request.state == "active":
-            idle = await tx.rows(IdleAgent, SQL.idle, most=IDLE_AGENTS_SHOWN)
+            idle = await tx.rows(_idle_agent, SQL.idle, most=IDLE_AGENTS_SHOWN)
     return AgentPage(
         # An agent may have changed state between the two statements.
         agents=[agent for agent in agents if agent.state in states],
@@ -90,6 +90,7 @@ def _agent(
     last_seen_at: int,
     closed_at: int | None,
     close_reason: CloseReason | None,
+    is_awaited: int,
     live_session_count: int,
     lease_expires_at: int | None,
 ) -> Agent:
@@ -106,4 +107,9 @@ def _agent(
         last_seen_at=iso(last_seen_at),
         closed_at=iso_or_none(closed_at),
         close_reason=close_reason,
+        wakeable=bool(is_awaited and live_session_count),
     )
+
+
+def _idle_agent(agent_id: str, display_name: str, last_seen_at: int) -> IdleAgent:
+    return IdleAgent(agent_id=agent_id, display_name=display_name, last_seen_at=iso(last_seen_at))

@@ -40,3 +40,7 @@ async def check_lease(tx: Transaction, settings: Settings, identity_id: str) -> 
     next_check_at = agent.lease_expires_at or dormant_at
     await sessions.schedule_check(tx, agent, next_check_at)
     return LeaseCheck(agent.state, ended, next_check_at)
+
+
+async def due_identities(tx: Transaction, most: int) -> list[str]:
+    return await tx.column(str, SQL.due, most=most)

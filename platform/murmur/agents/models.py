@@ -32,6 +32,7 @@ class Agent(Result):
     last_seen_at: str
     closed_at: str | None
     close_reason: CloseReason | None
+    wakeable: bool
 
 
 class RegisterAgent(Arguments):
@@ -67,6 +68,7 @@ class ListAgents(Arguments):
 class IdleAgent(Result):
     agent_id: str
     display_name: str
+    last_seen_at: str
 
 
 class AgentPage(Result):

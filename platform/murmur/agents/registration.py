@@ -49,30 +49,34 @@ class _Outcome:
 
 
 async def register_agent(call: Call, request: RegisterAgent) -> Registered:
+    async with call.transaction() as tx:
+        return await register_in(tx, call, request)
+
+
+async def register_in(tx: Transaction, call: Call, request: RegisterAgent) -> Registered:
     agent_id, settings = request.agent_id, call.settings
     if agent_id == SYSTEM_SENDER:
         raise InvalidArgument(f"'agent_id' takes any id but '{SYSTEM_SENDER}', which is reserved.")
     check_binding(call.principal, agent_id)
     metadata = _layered(request, call.context)
-    async with call.transaction() as tx:
-        before = await lock(tx, agent_id)
-        if before is None:
-            await _create(tx, call, agent_id)
-            outcome = _Outcome(metadata)
-        else:
-            outcome = await _register_again(tx, call, before, metadata)
-        await _describe(tx, agent_id, request.display_name or agent_id, outcome.metadata)
-        await sessions.start(tx, settings, await require(tx, agent_id), request.session_key)
-        if before is None or before.state != "active":
-            tx.announce(call.listing_topic)
-        return Registered(
-            agent=await agent_record(tx, agent_id),
-            inbox_uri=inbox_uri(agent_id),
-            lease_minutes=in_units(settings.lease_seconds, MINUTE),
-            reopened=outcome.reopened,
-            repository_diverged=outcome.diverged,
-            retention_days=in_units(settings.message_retention_seconds, DAY),
-        )
+    before = await lock(tx, agent_id)
+    if before is None:
+        await _create(tx, call, agent_id)
+        outcome = _Outcome(metadata)
+    else:
+        outcome = await _register_again(tx, call, before, metadata)
+    await _describe(tx, agent_id, request.display_name or agent_id, outcome.metadata)
+    await sessions.start(tx, settings, await require(tx, agent_id), request.session_key)
+    if before is None or before.state != "active":
+        tx.announce(call.listing_topic)
+    return Registered(
+        agent=await agent_record(tx, agent_id),
+        inbox_uri=inbox_uri(agent_id),
+        lease_minutes=in_units(settings.lease_seconds, MINUTE),
+        reopened=outcome.reopened,
+        repository_diverged=outcome.diverged,
+        retention_days=in_units(settings.message_retention_seconds, DAY),
+    )
 
 
 def _layered(request: RegisterAgent, connection: Context) -> Entries:

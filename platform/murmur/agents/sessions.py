@@ -87,6 +87,11 @@ async def mark_seen(tx: Transaction, locked: Identity) -> None:
     await tx.run(SQL.mark_seen, agent_id=locked.agent_id)
 
 
+async def set_wakeable(tx: Transaction, agent: Identity, until: int) -> None:
+    """Zero says that no waiter is left."""
+    await tx.run(SQL.set_wakeable, agent_id=agent.agent_id, until=until)
+
+
 async def schedule_check(tx: Transaction, locked: Identity, moment: int) -> None:
     await tx.run(SQL.schedule_check, agent_id=locked.agent_id, moment=moment)
 

@@ -42,5 +42,9 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND (generation, session_k
 UPDATE agents SET last_seen_at = greatest(last_seen_at, :now)
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
+-- name: set_wakeable
+UPDATE agents SET wakeable_until = :until
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND wakeable_until <> :until;
+
 -- name: schedule_check
 UPDATE agents SET next_check_at = :moment WHERE tenant_id = :tenant_id AND agent_id = :agent_id;

@@ -10,7 +10,7 @@ from murmur.broadcasts.models import Broadcast, BroadcastMessage, GivenAudience
 from murmur.clock import DAY, in_units, iso
 from murmur.errors import IdempotencyConflict
 from murmur.inbox.sending import expiry
-from murmur.outbox.entries import enqueue
+from murmur.outbox.entries import Priority, enqueue
 from murmur.quotas import Quota, Usage
 from murmur.settings import Settings
 from murmur.storage.statements import Statements
@@ -81,7 +81,8 @@ async def broadcast_message(call: Call, request: BroadcastMessage) -> Broadcast:
         if recipients:
             batch = call.settings.broadcast_batch_size if tx.has_workflows else recipients
             await deliver_batch(tx, broadcast_id, batch)
-            await enqueue(tx, "broadcast", broadcast_id)
+            priority = Priority.DELIVERY if recipients > batch else Priority.RECORD
+            await enqueue(tx, "broadcast", broadcast_id, priority)
         stored = await tx.one(_Stored, SQL.load, broadcast_id=broadcast_id)
         return stored.result(call.settings, duplicate=False)
 

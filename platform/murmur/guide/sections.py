@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from string import Template
 from typing import Literal, get_args
 
 from murmur.tools.arguments import Arguments
@@ -9,7 +10,9 @@ from murmur.tools.call import Call
 from murmur.tools.results import Result
 from murmur.version import __version__
 
-Topic = Literal["installation", "features", "organizations", "troubleshooting"]
+Topic = Literal["installation", "hooks", "features", "organizations", "troubleshooting"]
+
+WHEEL_NAME = f"murmur_platform-{__version__}-py3-none-any.whl"
 
 
 class GetSetupGuide(Arguments):
@@ -31,11 +34,19 @@ async def get_setup_guide(call: Call, request: GetSetupGuide) -> SetupGuide:
     return SetupGuide(
         version=__version__,
         available_tools=sorted(tool.name for tool in call.service.registry.listed(call)),
-        sections=[_section(topic) for topic in get_args(Topic) if request.topic in ("all", topic)],
+        sections=[
+            Section(topic=topic, instructions=topic_text(topic, call.origin))
+            for topic in get_args(Topic)
+            if request.topic in ("all", topic)
+        ],
     )
 
 
+def topic_text(topic: Topic, origin: str | None) -> str:
+    return _template(topic).substitute(origin=origin or "https://YOUR-SERVER", wheel=WHEEL_NAME)
+
+
 @cache
-def _section(topic: Topic) -> Section:
+def _template(topic: Topic) -> Template:
     path = Path(__file__).with_name("topics") / f"{topic}.md"
-    return Section(topic=topic, instructions=path.read_text(encoding="utf-8"))
+    return Template(path.read_text(encoding="utf-8"))

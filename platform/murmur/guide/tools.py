@@ -10,6 +10,6 @@ GUIDE_TOOLS = [
         "Get setup guide",
         "How to install, use and troubleshoot Murmur.",
         Trait.LOOKUP,
-        EVERY_ROLE,
+        EVERY_ROLE | {"anonymous"},
     ),
 ]

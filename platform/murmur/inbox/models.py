@@ -125,9 +125,3 @@ class HistoryPage(Result):
     inbox_version: int
     messages: list[HistoryMessage]
     has_more: bool
-
-
-class InboxSnapshot(Result):
-    agent_id: str
-    inbox_version: int
-    messages: list[Message]

@@ -12,7 +12,6 @@ from murmur.inbox.models import (
     GetMessageHistory,
     GetMessages,
     HistoryPage,
-    InboxSnapshot,
     Marked,
     MarkMessagesRead,
     MessagePage,
@@ -90,16 +89,17 @@ async def get_message_history(call: Call, request: GetMessageHistory) -> History
         )
 
 
-async def inbox_snapshot(call: Call, agent_id: str) -> InboxSnapshot:
+async def inbox_snapshot(call: Call, agent_id: str) -> MessagePage:
     """The inbox resource: the oldest unread mail, which stays unread."""
     async with call.transaction() as tx:
         reader = await acting_as(tx, call.principal, agent_id)
         mailbox = Mailbox(agent_id, reader.generation)
         page = await outline(tx, mailbox, Selection(SNAPSHOT_PAGE, unread_only=True))
-        return InboxSnapshot(
+        return MessagePage(
             agent_id=agent_id,
             inbox_version=page.inbox_version,
             messages=list(await load(tx, mailbox, page.sequences)),
+            has_more=page.has_more,
         )
 
 

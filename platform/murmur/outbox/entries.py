@@ -1,6 +1,7 @@
 """Requests for a workflow, written in the transaction that gives the reason for one."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from murmur.storage.statements import Statements
@@ -10,8 +11,15 @@ SQL = Statements(__file__, "outbox.sql")
 
 Kind = Literal["broadcast", "lease"]
 
-# Lowest first. Somebody waits for a broadcast, while a lease has an hour.
-PRIORITIES: dict[Kind, int] = {"broadcast": 10, "lease": 20}
+
+class Priority(IntEnum):
+    """Lowest first."""
+
+    # Somebody waits for it.
+    DELIVERY = 10
+    LIFECYCLE = 20
+    # The workflow has nothing left to do but to be seen.
+    RECORD = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +32,12 @@ class Entry:
     attempts: int
 
 
-async def enqueue(tx: Transaction, kind: Kind, subject_id: str) -> None:
+async def enqueue(
+    tx: Transaction, kind: Kind, subject_id: str, priority: Priority = Priority.LIFECYCLE
+) -> None:
     """Never merged with a waiting entry, which may be relayed before this transaction commits."""
     if tx.has_workflows:
-        await tx.run(SQL.enqueue, kind=kind, subject_id=subject_id, priority=PRIORITIES[kind])
+        await tx.run(SQL.enqueue, kind=kind, subject_id=subject_id, priority=priority)
 
 
 async def claim(tx: Transaction, most: int) -> list[Entry]:

@@ -1,7 +1,7 @@
 """The hosted part of retention: which tenants need it, and which workflows have gone missing."""
 
 from murmur.clock import SECOND
-from murmur.outbox.entries import enqueue
+from murmur.outbox.entries import Priority, enqueue
 from murmur.retention.sweeping import Cutoffs
 from murmur.settings import Settings
 from murmur.storage.statements import Statements
@@ -32,7 +32,7 @@ async def requeue_overdue(tx: Transaction, settings: Settings) -> int:
     for identity_id in leases:
         await enqueue(tx, "lease", identity_id)
     for broadcast_id in broadcasts:
-        await enqueue(tx, "broadcast", broadcast_id)
+        await enqueue(tx, "broadcast", broadcast_id, Priority.DELIVERY)
     return len(leases) + len(broadcasts)
 
 

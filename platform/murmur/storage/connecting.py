@@ -10,12 +10,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import asyncpg
 
 from murmur.errors import Misconfigured
-from murmur.settings import DatabaseSettings, variable_name
+from murmur.settings import LOOPBACK_HOSTS, DatabaseSettings, variable_name
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 CONNECT_SECONDS = 10
-LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
 @dataclass(frozen=True)
@@ -87,5 +86,6 @@ def _explained(variable: str) -> Iterator[None]:
     except (ValueError, asyncpg.InterfaceError):
         # The parser's own message may quote the password.
         raise Misconfigured(
-            f"{variable} is not a valid PostgreSQL URL. Percent-encode the password in it."
+            f"{variable} is not a valid PostgreSQL URL. Check its options, and percent-encode "
+            "its password."
         ) from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from uuid import uuid4
 
@@ -14,6 +14,7 @@ from murmur.logs import log
 from murmur.settings import Settings
 from murmur.storage.connecting import Database
 from murmur.storage.signals import Signals
+from murmur.storage.store import Job
 
 CHANNEL = "murmur_signals"
 # NOTIFY serialises commits, so it runs after ours, and under load only this often.
@@ -46,8 +47,8 @@ class SignalExchange:
         # None until the first probe has told.
         self.listening: bool | None = None
 
-    def jobs(self) -> list[Coroutine[None, None, None]]:
-        return [self._keep_sending(), self._keep_listening(), self._keep_polling()]
+    def jobs(self) -> list[Job]:
+        return [self._keep_sending, self._keep_listening, self._keep_polling]
 
     def forward(self, topic: str, level: int | None) -> None:
         self._outgoing[topic] = level and max(level, self._outgoing.get(topic) or 0)

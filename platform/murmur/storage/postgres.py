@@ -47,8 +47,15 @@ _OUTAGES = (
 
 
 class PostgresTransaction(Transaction):
-    def __init__(self, connection: "Connection | Borrowed", tenant_id: str, now: int) -> None:
-        super().__init__(tenant_id, now, has_workflows=True)
+    def __init__(
+        self,
+        connection: "Connection | Borrowed",
+        tenant_id: str,
+        now: int,
+        *,
+        has_workflows: bool = True,
+    ) -> None:
+        super().__init__(tenant_id, now, has_workflows=has_workflows)
         self._connection = connection
 
     async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]:
@@ -66,8 +73,10 @@ class PostgresStore(Store):
         database: Database,
         settings: Settings,
         clock: Clock,
+        has_workflows: bool,
     ) -> None:
         super().__init__(clock)
+        self._has_workflows = has_workflows
         self._pool = pool
         self._settings = settings
         self.exchange = SignalExchange(database, self.signals, self._notify, self.poll, settings)
@@ -112,7 +121,11 @@ class PostgresStore(Store):
             try:
                 await connection.execute(opening)
                 access.confirmed = True
-                yield PostgresTransaction(connection, access.tenant_id, self.clock())
+                yield PostgresTransaction(
+                    connection, access.tenant_id, self.clock(), has_workflows=self._has_workflows
+                )
+            except TimeoutError:
+                raise
             except BaseException:
                 await _roll_back(connection)
                 raise
@@ -122,10 +135,13 @@ class PostgresStore(Store):
     async def _borrow(self) -> AsyncIterator[Borrowed]:
         """A pooled connection, with the driver's errors turned into ours."""
         try:
-            async with asyncio.timeout(self._settings.database_wait_seconds):
-                connection = await self._pool.acquire()
+            connection = await self._acquire()
             try:
                 yield connection
+            except TimeoutError:
+                # Releasing would wait for the silent server all over again.
+                connection.terminate()
+                raise
             finally:
                 await self._pool.release(connection, timeout=CONNECT_SECONDS)
         except _RACES as error:
@@ -136,6 +152,13 @@ class PostgresStore(Store):
             if error.sqlstate == DEAD_TOKEN_SQLSTATE:
                 raise Unauthenticated from None
             raise
+
+    async def _acquire(self) -> Borrowed:
+        try:
+            async with asyncio.timeout(self._settings.database_wait_seconds):
+                return await self._pool.acquire()
+        except asyncpg.PostgresError as error:
+            raise Unavailable from error
 
     async def _levels(self, topics: dict[str, set[str]]) -> list[Level]:
         async with self.single() as tx:
@@ -153,7 +176,7 @@ class PostgresStore(Store):
 
 @asynccontextmanager
 async def open_postgres(
-    settings: Settings, clock: Clock = system_clock
+    settings: Settings, clock: Clock = system_clock, *, has_workflows: bool = True
 ) -> AsyncIterator[PostgresStore]:
     """Connect as the runtime role, refusing one that row security would not bind."""
     database = Database.named_by(settings, "database_url")
@@ -169,9 +192,9 @@ async def open_postgres(
         init=_read_uuids_as_text,
         reset=_keep_as_is,
     )
-    store = PostgresStore(pool, database, settings, clock)
+    store = PostgresStore(pool, database, settings, clock, has_workflows)
     try:
-        async with in_background(*store.exchange.jobs(), store.end_revoked_watches()):
+        async with in_background(*store.exchange.jobs(), store.end_revoked_watches):
             yield store
     finally:
         pool.terminate()

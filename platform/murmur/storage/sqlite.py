@@ -86,18 +86,25 @@ async def open_sqlite(path: Path, clock: Clock = system_clock) -> AsyncIterator[
         except (sqlite3.DatabaseError, UnusableFile) as error:
             raise Misconfigured(f"Cannot use {path} as a Murmur store: {error}.") from error
         store = SqliteStore(connection, clock)
-        async with in_background(store.keep_polling()):
+        async with in_background(store.keep_polling):
             yield store
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def create_if_missing(path: Path) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Never reopen it: closing any descriptor of a file drops the process's locks on it.
         with suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise Misconfigured(f"Cannot create {path}: {error}. Choose another path.") from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    create_if_missing(path)
+    try:
         connection = sqlite3.connect(path, isolation_level=None, timeout=0)
-    except (OSError, sqlite3.OperationalError) as error:
+    except sqlite3.OperationalError as error:
         raise Misconfigured(f"Cannot open {path}: {error}. Choose another path.") from error
     connection.row_factory = sqlite3.Row
     # The PostgreSQL functions that shared statements use.

@@ -2,18 +2,22 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from murmur.clock import Clock
+from murmur.logs import describe, log
 from murmur.storage.access import Access
 from murmur.storage.signals import Signals, Watch
 from murmur.storage.statements import Statement
 from murmur.storage.transaction import Transaction, Value
 
 T = TypeVar("T")
+Job = Callable[[], Awaitable[None]]
+
+RESTART_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +65,21 @@ class Store(ABC):
 
 
 @asynccontextmanager
-async def in_background(*jobs: Coroutine[None, None, None]) -> AsyncIterator[None]:
-    """Run endless jobs for the length of the block."""
-    tasks = [asyncio.create_task(job) for job in jobs]
+async def in_background(*jobs: Job) -> AsyncIterator[None]:
+    """Run endless jobs for the length of the block. One that crashes is logged and begun again."""
+    tasks = [asyncio.create_task(_persistently(job)) for job in jobs]
     try:
         yield
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+
+
+async def _persistently(job: Job) -> None:
+    while True:
+        try:
+            await job()
+        except Exception as error:
+            log.error("job.crashed", **describe(error))
+        await asyncio.sleep(RESTART_SECONDS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Role = Literal["agent", "tenant_admin", "orchestrator", "operator"]
+Role = Literal["agent", "tenant_admin", "orchestrator", "operator", "anonymous"]
 Authority = Literal["peer", "orchestrator"]
 
 TENANT_ROLES: frozenset[Role] = frozenset({"agent", "tenant_admin", "orchestrator"})

@@ -20,6 +20,8 @@ class Call:
     # The MCP session, where the protocol has one.
     connection_id: str | None = None
     core_tools_only: bool = False
+    # Where the caller reached the service. Local mode has no address.
+    origin: str | None = None
 
     @property
     def settings(self) -> Settings:

@@ -54,9 +54,8 @@ class Registry:
 
     def listed(self, call: "Call") -> list[Tool]:
         wanted = Trait.CORE if call.core_tools_only else Trait.NONE
-        return [
-            tool for tool in self if call.principal.role in tool.roles and wanted in tool.traits
-        ]
+        allowed = (tool for tool in self if call.principal.role in tool.roles)
+        return [each for each in allowed if wanted in each.traits and each.is_listed]
 
     def waits(self, name: str) -> bool:
         tool = self._tools.get(name)

@@ -24,6 +24,8 @@ class Trait(Flag):
     CORE = auto()
     # Holds its request open, so a transport cancels it when the caller leaves.
     WAITS = auto()
+    # For Murmur's own programs. It is called like any other, and no model is told of it.
+    UNLISTED = auto()
 
     LOOKUP = READ_ONLY | IDEMPOTENT
 
@@ -38,6 +40,10 @@ class Tool:
     arguments: type[Arguments]
     result: type[Result]
     run: Callable[["Call", object], Awaitable[Result]]
+
+    @property
+    def is_listed(self) -> bool:
+        return Trait.UNLISTED not in self.traits
 
     @classmethod
     def of(

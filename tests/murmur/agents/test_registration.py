@@ -36,6 +36,7 @@ async def test_a_new_agent_gets_a_lease_and_an_inbox(team, clock):
             "last_seen_at": iso(clock.now),
             "closed_at": None,
             "close_reason": None,
+            "wakeable": False,
         },
         "inbox_uri": "murmur://inbox/box%3Aada",
         "lease_minutes": 60,

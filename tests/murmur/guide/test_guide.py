@@ -5,7 +5,7 @@ from murmur.catalog import CATALOG
 
 async def test_the_guide_lists_the_connections_tools_and_each_topic(local):
     guide = await local.get_setup_guide()
-    assert guide["available_tools"] == sorted(tool.name for tool in CATALOG)
+    assert guide["available_tools"] == sorted(tool.name for tool in CATALOG if tool.is_listed)
     for section in guide["sections"]:
         assert 0 < len(section["instructions"]) <= 16_000
         assert (await local.get_setup_guide(topic=section["topic"]))["sections"] == [section]

@@ -6,10 +6,12 @@ from structlog.testing import capture_logs
 
 from murmur.catalog import CATALOG
 from murmur.service import Service
+from murmur.settings import Settings
 from murmur.storage.postgres import open_postgres
+from murmur.storage.store import in_background
 from murmur_embedded.postgres import SUPERUSER
 from tests.support.forwarding import forwarded
-from tests.support.teams import contents, refused
+from tests.support.teams import Team, contents, refused
 from tests.support.waiting import eventually, soon, until_watched
 
 
@@ -71,3 +73,30 @@ async def test_an_outage_is_a_retryable_refusal_and_then_over(far):
     assert caught.value.payload["retryable"] is True
     far.network.is_down = False
     assert not (await far.send("ada", "bob", idempotency_key="key"))["duplicate"]
+
+
+async def test_a_database_that_turns_connections_away_is_an_outage(own_database, database):
+    async with open_postgres(Settings(database_url=own_database.url())) as store:
+        team = Team.of(store, Settings(), (await own_database.new_tenant()).tenant_id)
+        for sql in (
+            f"ALTER DATABASE {own_database.name} ALLOW_CONNECTIONS false",
+            "SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity"
+            f" WHERE datname = '{own_database.name}'",
+        ):
+            await database.rows(sql, role=SUPERUSER)
+        for _ in range(3):
+            with refused("unavailable"):
+                await team.list_agents()
+
+
+async def test_a_background_job_that_crashes_is_logged_and_begun_again():
+    runs = []
+
+    async def fragile():
+        runs.append(None)
+        raise LookupError
+
+    with capture_logs() as logged:
+        async with in_background(fragile):
+            await eventually(lambda: len(runs) == 2)
+    assert logged[0]["error_class"] == "LookupError"

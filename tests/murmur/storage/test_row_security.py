@@ -2,6 +2,7 @@ import asyncpg
 import pytest
 
 from murmur.errors import Misconfigured
+from murmur.local.sweeper import Sweeper
 from murmur.settings import Settings
 from murmur.storage.postgres import open_postgres
 from murmur.subscriptions.subscribing import subscribe
@@ -15,6 +16,7 @@ DEFINER_FUNCTIONS = {
     "due_tenants",
     "finish_outbox",
     "measure_storage",
+    "open_local_tenant",
     "postpone_outbox",
     "schema_version",
     "signing_key",
@@ -32,6 +34,7 @@ async def fill_every_table(team):
     await team.post_notice(actor_id="ada", kind="decision", content="x")
     await team.submit_feedback(reporter_id="ada", type="issue", title="x", description="x")
     await subscribe(team.new_call(), team.principal.lineage_id, "murmur://inbox/ada")
+    await Sweeper(team.store, team.new_call().access, team.service.settings).run_if_ours()
 
 
 async def test_every_table_has_forced_row_security_and_a_policy(database):

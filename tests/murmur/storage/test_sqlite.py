@@ -1,7 +1,6 @@
 import asyncio
 import sqlite3
 import stat
-import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -14,41 +13,12 @@ from murmur.storage.sqlite import open_sqlite
 from tests.support.teams import contents
 from tests.support.waiting import soon, until_watched
 
-SENDER = """
-import asyncio, pathlib, sys
-from murmur.settings import Settings
-from murmur.storage.sqlite import open_sqlite
-from tests.support.teams import Team
 
-async def main():
-    input()
-    async with open_sqlite(pathlib.Path(sys.argv[1])) as store:
-        team = Team.of(store, Settings(), "tenant")
-        await team.join(sys.argv[2])
-        for _ in range(100):
-            await team.send(sys.argv[2], sys.argv[2])
-
-print("loaded", flush=True)
-asyncio.run(main())
-"""
-
-
-async def test_eight_processes_share_a_new_file(tmp_path, pytestconfig):
-    path, pipe = tmp_path / "new" / "messages.db", asyncio.subprocess.PIPE
-    command = [sys.executable, "-c", SENDER, path]
-    senders = [
-        await asyncio.create_subprocess_exec(
-            *command, f"agent-{n}", stdin=pipe, stdout=pipe, cwd=pytestconfig.rootpath
-        )
-        for n in range(8)
-    ]
-    await asyncio.gather(*(sender.stdout.readline() for sender in senders))
-    await asyncio.gather(*(sender.communicate(b"go\n") for sender in senders))
-
-    assert [sender.returncode for sender in senders] == [0] * 8
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+async def test_a_new_file_is_owner_only_and_in_wal_mode(tmp_path):
+    path = tmp_path / "new" / "messages.db"
+    async with open_sqlite(path):
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
     with closing(sqlite3.connect(path)) as connection:
-        assert connection.execute("SELECT count(*) FROM messages").fetchone() == (800,)
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 

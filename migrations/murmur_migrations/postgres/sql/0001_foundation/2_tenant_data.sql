@@ -24,6 +24,8 @@ CREATE TABLE agents (
     close_reason     text,
     -- When its lease is next looked at or, once it is closed, its deletion.
     next_check_at    bigint NOT NULL,
+    -- Until then, a waiter on its machine is known to start a turn when mail comes.
+    wakeable_until   bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, agent_id),
     UNIQUE (identity_id, tenant_id)
 );
@@ -184,6 +186,13 @@ CREATE TABLE subscriptions (
     after_sequence bigint NOT NULL,
     PRIMARY KEY (tenant_id, connection_id, agent_id),
     FOREIGN KEY (tenant_id, connection_id) REFERENCES subscribers ON DELETE CASCADE
+);
+
+-- Without Temporal, the process that holds this row runs the tenant's sweeps.
+CREATE TABLE sweepers (
+    tenant_id  uuid PRIMARY KEY,
+    holder     uuid NOT NULL,
+    expires_at bigint NOT NULL
 );
 
 -- What counts against the message quota: stored mail, and deliveries already promised.

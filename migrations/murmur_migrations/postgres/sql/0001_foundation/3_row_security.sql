@@ -37,6 +37,7 @@ CALL open_to_tenant('notices', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('feedback', 'SELECT, INSERT');
 CALL open_to_tenant('subscribers', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('subscriptions', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('sweepers', 'SELECT, INSERT, UPDATE');
 CALL open_to_tenant('outbox', 'SELECT, INSERT');
 
 GRANT SELECT ON message_usage, signal_levels TO murmur_app;

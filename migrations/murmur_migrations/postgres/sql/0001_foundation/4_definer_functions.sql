@@ -93,7 +93,15 @@ LANGUAGE sql SECURITY DEFINER SET search_path = public, pg_temp AS $$
     RETURNING storage_bytes
 $$;
 
+-- A team's database without a server has one fixed tenant. No signup can take its slug.
+CREATE FUNCTION open_local_tenant() RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+    INSERT INTO tenants (tenant_id, slug, display_name, created_at)
+    VALUES ('00000000-0000-4000-8000-000000000001', '_local', 'Local mode', now())
+    ON CONFLICT DO NOTHING
+$$;
+
 GRANT EXECUTE ON FUNCTION
     schema_version, signing_key, authenticate, token_is_live, dead_tokens,
-    claim_outbox, finish_outbox, postpone_outbox, due_tenants, measure_storage
+    claim_outbox, finish_outbox, postpone_outbox, due_tenants, measure_storage, open_local_tenant
 TO murmur_app;

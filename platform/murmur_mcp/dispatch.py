@@ -1,13 +1,14 @@
 """Answers one request: tool calls straight from the registry, and the rest through the SDK."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
 
 import anyio
 from mcp import MCPError
 from mcp.server.connection import Connection
+from mcp.server.lowlevel import Server
 from mcp.server.runner import serve_one
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import NoBackChannelError
@@ -16,11 +17,12 @@ from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND, SERVER_INFO_META_KEY
 
 from murmur.errors import Unavailable
 from murmur.tools.call import Call
-from murmur_api.mcp.eras import Protocol
-from murmur_api.mcp.exchange import Exchange
-from murmur_api.mcp.messages import Message, encode
-from murmur_mcp.server import MurmurServer
+from murmur_mcp.messages import Message, encode
+from murmur_mcp.protocol import Protocol
 from murmur_mcp.tools import result_members
+
+# Sends the client a message ahead of the reply.
+Notify = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +36,16 @@ class Reply:
 
 
 class Dispatcher:
-    def __init__(self) -> None:
-        self._server = MurmurServer()
+    def __init__(self, server: Server[Call]) -> None:
+        self._server = server
         stamp = json.dumps({SERVER_INFO_META_KEY: self._server.server_info_stamp})
         self._modern_members = f',"resultType":"complete","_meta":{stamp}'
 
     async def reply(
-        self, call: Call, message: Message, protocol: Protocol, exchange: Exchange
+        self, call: Call, message: Message, protocol: Protocol, notify: Notify
     ) -> Reply:
         if (tool := message.tool) is None:
-            return await self.reply_through_sdk(call, message, protocol, exchange)
+            return await self.reply_through_sdk(call, message, protocol, notify)
         # The SDK's validation would halve the rate of sends. A test holds both ways alike.
         answer = await call.service.registry.answer(call, tool, message.params.get("arguments"))
         members = result_members(answer)
@@ -52,7 +54,7 @@ class Dispatcher:
         return Reply(message.result(members), needs_valid_token=answer.code != Unavailable.code)
 
     async def reply_through_sdk(
-        self, call: Call, message: Message, protocol: Protocol, exchange: Exchange
+        self, call: Call, message: Message, protocol: Protocol, notify: Notify
     ) -> Reply:
         connection = Connection.from_envelope(
             protocol.version, protocol.client_info, protocol.client_capabilities
@@ -60,7 +62,7 @@ class Dispatcher:
         try:
             result = await serve_one(
                 self._server,
-                _Channel(exchange, message.request_id),
+                _Channel(notify, message.request_id),
                 str(message.method),
                 message.params,
                 connection=connection,
@@ -78,21 +80,21 @@ class Dispatcher:
 
 
 class _Channel:
-    """The SDK's way back to the client. A notification turns the response into a stream."""
+    """The SDK's way back to the client."""
 
-    transport = TransportContext(kind="streamable-http", can_send_request=False)
+    transport = TransportContext(kind="murmur", can_send_request=False)
     can_send_request = False
     message_metadata = None
 
-    def __init__(self, exchange: Exchange, request_id: str | int | None) -> None:
-        self._exchange = exchange
+    def __init__(self, notify: Notify, request_id: str | int | None) -> None:
+        self._notify = notify
         self.request_id = request_id
         self.cancel_requested = anyio.Event()
 
     async def notify(
         self, method: str, params: Mapping[str, object] | None, opts: CallOptions | None = None
     ) -> None:
-        await self._exchange.event(encode(method=method, params=params or {}))
+        await self._notify(encode(method=method, params=params or {}))
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, object] | None, opts: CallOptions | None = None

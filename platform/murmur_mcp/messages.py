@@ -1,4 +1,4 @@
-"""JSON-RPC messages: one per request, bounded before it is parsed."""
+"""JSON-RPC messages: one at a time, bounded before it is parsed."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import NoReturn
 from mcp_types import INVALID_REQUEST, PARSE_ERROR
 from pydantic import JsonValue
 
-from murmur_api.refusals import ProtocolRefusal
+from murmur.tools.registry import Registry
 
 DEEPEST = 32
 MOST_UNITS = 16_384
@@ -18,6 +18,19 @@ LONGEST_ID = 1024
 # Possessive, and the closing quote optional, so that no input takes more than one pass.
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _BRACKET = re.compile(rb"[\[\]{}]")
+
+
+class BadMessage(Exception):
+    """A message that cannot be dispatched, and the JSON-RPC error that answers it."""
+
+    def __init__(
+        self, code: int, text: str, *, request_id: str | int | None = None, data: JsonValue = None
+    ) -> None:
+        super().__init__(text)
+        error: dict[str, JsonValue] = {"code": code, "message": text}
+        if data is not None:
+            error["data"] = data
+        self.reply: dict[str, JsonValue] = {"jsonrpc": "2.0", "id": request_id, "error": error}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +47,10 @@ class Message:
         name = self.params.get("name")
         return name if self.method == "tools/call" and isinstance(name, str) else None
 
+    def stays_open(self, registry: Registry) -> bool:
+        """Such a request is cancelled when its client no longer wants it."""
+        return self.method == "subscriptions/listen" or registry.waits(self.tool or "")
+
     def result(self, members: str) -> str:
         return f'{{"jsonrpc":"2.0","id":{json.dumps(self.request_id)},"result":{{{members}}}}}'
 
@@ -49,10 +66,10 @@ def parse(body: bytes) -> Message:
         value = _DECODER.decode(body.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
         problem = f"The body is not JSON: {error.msg}, at character {error.pos}."
-        raise ProtocolRefusal(PARSE_ERROR, problem) from None
+        raise BadMessage(PARSE_ERROR, problem) from None
     except ValueError:
         problem = "The body is not JSON: it takes UTF-8 text, and numbers of ordinary size."
-        raise ProtocolRefusal(PARSE_ERROR, problem) from None
+        raise BadMessage(PARSE_ERROR, problem) from None
     return _message(value)
 
 
@@ -63,12 +80,12 @@ def _check_shape(body: bytes) -> None:
     structure = _STRING.sub(b"", body)
     if _units(structure) > MOST_UNITS:
         problem = f"The body has over {MOST_UNITS} keys and values. Send less in one call."
-        raise ProtocolRefusal(INVALID_REQUEST, problem)
+        raise BadMessage(INVALID_REQUEST, problem)
     # Past twice the units, brackets only close, and the parser will refuse them.
     brackets = _BRACKET.findall(structure)[: 2 * MOST_UNITS]
     if max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0) > DEEPEST:
         problem = f"The body nests deeper than {DEEPEST} levels. Flatten it."
-        raise ProtocolRefusal(INVALID_REQUEST, problem)
+        raise BadMessage(INVALID_REQUEST, problem)
 
 
 def _containers(text: bytes) -> int:
@@ -88,16 +105,16 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 def _message(value: JsonValue) -> Message:
     if isinstance(value, list):
-        raise ProtocolRefusal(INVALID_REQUEST, "Batches are not served. Send one message per POST.")
+        raise BadMessage(INVALID_REQUEST, "Batches are not served. Send one message at a time.")
     if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
-        raise ProtocolRefusal(INVALID_REQUEST, 'The body takes an object with "jsonrpc": "2.0".')
+        raise BadMessage(INVALID_REQUEST, 'The body takes an object with "jsonrpc": "2.0".')
     method, params = value.get("method"), value.get("params")
     if method is None and ("result" in value or "error" in value):
         return Message(None, None, {})
     request_id = _request_id(value["id"]) if "id" in value else None
     if not isinstance(method, str) or not isinstance(params, dict | None):
         problem = "'method' takes text, and 'params' an object."
-        raise ProtocolRefusal(INVALID_REQUEST, problem, request_id=request_id)
+        raise BadMessage(INVALID_REQUEST, problem, request_id=request_id)
     return Message(method, request_id, params or {})
 
 
@@ -107,7 +124,7 @@ def _request_id(given: JsonValue) -> str | int:
     if isinstance(given, str) and _fits_as_id(given):
         return given
     problem = f"'id' takes an integer, or text of at most {LONGEST_ID} UTF-16 units."
-    raise ProtocolRefusal(INVALID_REQUEST, problem)
+    raise BadMessage(INVALID_REQUEST, problem)
 
 
 def _fits_as_id(text: str) -> bool:

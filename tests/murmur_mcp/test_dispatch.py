@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from murmur_api.mcp.dispatch import Dispatcher
-from murmur_api.mcp.eras import Protocol
-from murmur_api.mcp.messages import Message
+from murmur_mcp.dispatch import Dispatcher
+from murmur_mcp.messages import Message
+from murmur_mcp.protocol import Protocol
+from murmur_mcp.server import MurmurServer
 from tests.support.replicas import ENVELOPE, MODERN
 
 
@@ -24,7 +25,7 @@ async def test_the_direct_way_and_the_sdks_answer_alike(local, protocol, name, a
     await local.join("ada")
     await local.send("ada", "ada", 'é "quoted" \u2028 🎉')
     message = Message("tools/call", "7", {"name": name, "arguments": arguments, "_meta": ENVELOPE})
-    dispatcher = Dispatcher()
+    dispatcher = Dispatcher(MurmurServer())
     direct = await dispatcher.reply(local.new_call(), message, protocol, None)
     through_sdk = await dispatcher.reply_through_sdk(local.new_call(), message, protocol, None)
     assert json.loads(direct.text) == json.loads(through_sdk.text)

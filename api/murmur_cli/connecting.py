@@ -1,0 +1,129 @@
+"""`murmur setup`, `murmur doctor` and `murmur daemon`: what they check, and what they print."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from murmur.errors import Misconfigured
+from murmur_cli.home import Home
+from murmur_cli.options import SetupOptions
+from murmur_endpoint.choice import recorded_choice
+from murmur_endpoint.daemon import control
+from murmur_endpoint.setup.entries import Wish
+from murmur_endpoint.setup.hosts import Host, hosts_in
+from murmur_endpoint.setup.installing import Setup, own_executable
+from murmur_endpoint.urls import endpoint_url
+from murmur_endpoint.variables import Surroundings
+
+
+def setup(options: SetupOptions) -> None:
+    if not options.user:
+        raise Misconfigured(
+            "Pass --user: setup changes your user's configuration, and no project's."
+        )
+    around = Surroundings.of(os.environ, Path.cwd())
+    hosts, work = _chosen_hosts(options, around), Setup(around.home)
+    if options.remove:
+        work.remove(hosts)
+    elif not hosts:
+        flags = ", ".join(f"--{host.name}" for host in hosts_in(around))
+        raise Misconfigured(f"No coding host was found in {around.home}. Name yours: {flags}.")
+    else:
+        wish = _wish(options, around)
+        work.install(hosts, wish)
+        if wish.url and around.variables.api_token is None:
+            work.advice.append(_token_advice(wish.url, around))
+    changes = work.plan.changes
+    if options.dry_run:
+        print("\n".join(change.diff() for change in changes) or "Nothing would change.")
+        return
+    work.plan.apply()
+    for change in changes:
+        print(f"{'Deleted' if change.after is None else 'Wrote'} {change.path}")
+    for line in work.advice:
+        print(line)
+    titles = ", ".join(host.title for host in hosts)
+    then = "" if options.remove else " `murmur doctor` then checks the connection."
+    print(f"Restart {titles}.{then}" if changes and hosts else "Nothing had to change.")
+
+
+def _chosen_hosts(options: SetupOptions, around: Surroundings) -> list[Host]:
+    every = hosts_in(around)
+    named = [host for host in every if getattr(options, host.name)]
+    return named or [host for host in every if host.is_present]
+
+
+def _wish(options: SetupOptions, around: Surroundings) -> Wish:
+    hook = options.hook_executable and around.path(options.hook_executable)
+    if hook and not (hook.is_file() and shutil.which(hook)):
+        raise Misconfigured(f"--hook-executable must name a program, and {hook} is none.")
+    return Wish(
+        url=_url(options, around),
+        tools=options.tools or around.variables.tools,
+        wake=options.wake,
+        replace=options.replace,
+        mcp_executable=own_executable("murmur-mcp"),
+        hook_executable=hook or own_executable("murmur-hook"),
+    )
+
+
+def _url(options: SetupOptions, around: Surroundings) -> str | None:
+    if options.local and options.url is not None:
+        raise Misconfigured("Pass --url for a server or --local for none, not both.")
+    if options.local:
+        return None
+    url = around.variables.mcp_url if options.url is None else options.url
+    if url is not None:
+        return endpoint_url(url)
+    if server := Home.chosen(None, around.settings()).server():
+        return endpoint_url(server.url)
+    raise Misconfigured(
+        "No server is named or running here. Pass --url URL, start `murmur serve`, "
+        "or pass --local to work without a server."
+    )
+
+
+def _token_advice(url: str, around: Surroundings) -> str:
+    advice = "Warning: MURMUR_API_TOKEN is unset. Export it where your agents start"
+    home = Home.chosen(None, around.settings())
+    server = home.server()
+    is_ours = server and url == endpoint_url(server.url) and home.worker_token.exists()
+    return f"{advice}:\n  {home.token_export}" if is_ours else f"{advice}."
+
+
+def doctor(*, as_json: bool) -> None:
+    from murmur_endpoint.setup.doctor import examine
+
+    around = Surroundings.of(os.environ, Path.cwd())
+    choice = recorded_choice(around.home)
+    hosts = [host for host in hosts_in(around) if host.is_present]
+    if not hosts:
+        raise Misconfigured(
+            f"No coding host was found in {around.home}. See `murmur setup --help`."
+        )
+    findings = {host.name: asyncio.run(examine(host, around)) for host in hosts}
+    if as_json:
+        print(json.dumps({name: list(map(asdict, found)) for name, found in findings.items()}))
+    for host in [] if as_json else hosts:
+        print(host.title)
+        for each in findings[host.name]:
+            print(f"  {'ok' if each.ok else 'FAIL':<5}{each.check:<21}{each.detail}")
+    # A host that the user left out of setup is shown, and fails nothing.
+    counted = [name for name in findings if choice is None or name in choice.hosts]
+    if not all(each.ok for name in counted for each in findings[name]):
+        sys.exit(1)
+
+
+def daemon_status() -> None:
+    daemon = control.status(os.environ)
+    if daemon is None:
+        sys.exit("No daemon is running. The next hook starts one.")
+    print(f"The daemon is running: version {daemon.version}, process {daemon.pid}.")
+
+
+def daemon_stop() -> None:
+    print("The daemon has stopped." if control.stop(os.environ) else "No daemon was running.")

@@ -1,0 +1,44 @@
+"""Flags that are too many for a signature."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import Parameter
+
+ToolList = Literal["all", "core"]
+
+
+@Parameter(name="*", negative=(), show_default=False)
+@dataclass(frozen=True, kw_only=True)
+class SetupOptions:
+    user: bool = False
+    """Required. Change your user's configuration, which is the only scope."""
+    claude: bool = False
+    """Claude Code. With no host named, each one found in your home is changed."""
+    codex: bool = False
+    """Codex."""
+    fx: bool = False
+    """fx."""
+    opencode: bool = False
+    """OpenCode."""
+    cursor: bool = False
+    """Cursor."""
+    pi: bool = False
+    """Pi."""
+    url: str | None = None
+    """The server's /mcp endpoint. Default: MURMUR_MCP_URL, else this machine's `murmur serve`."""
+    local: bool = False
+    """Work on a local store, with no server and no token."""
+    wake: bool = False
+    """Start a turn in an idle Claude Code or Codex when mail comes."""
+    tools: ToolList | None = None
+    """core lists only the everyday tools. Default: MURMUR_TOOLS, else all."""
+    dry_run: bool = False
+    """Print the difference, and write nothing."""
+    remove: bool = False
+    """Take out all that setup added."""
+    replace: bool = False
+    """Overwrite an entry named murmur that setup did not write."""
+    hook_executable: Path | None = None
+    """The program that hooks run. Default: this installation's murmur-hook."""

@@ -1,0 +1,43 @@
+"""A session's sign of life: it registers or renews, and learns what is waiting."""
+
+from murmur.agents import sessions
+from murmur.agents.identity import Identity, check_binding, check_may_act, find, require
+from murmur.agents.metadata import Whereabouts
+from murmur.agents.registration import register_in
+from murmur.hooks.models import Briefing, HookEvent
+from murmur.hooks.peeking import SQL, peek
+from murmur.tools.call import Call
+
+NOTICES_COUNTED = 100
+
+
+async def hook_event(call: Call, request: HookEvent) -> Briefing:
+    check_binding(call.principal, request.agent_id)
+    is_start = request.event == "session_start"
+    async with call.transaction() as tx:
+        agent = await find(tx, request.agent_id)
+        if agent is not None and not is_start and _is_as_registered(agent, request):
+            # This runs after every tool call, and mostly writes nothing.
+            check_may_act(call.principal, agent)
+            await sessions.renew(tx, call.settings, agent, request.session_key)
+        else:
+            await register_in(tx, call, request)
+            agent = await require(tx, request.agent_id)
+        if request.event != "tool_use":
+            await sessions.set_wakeable(tx, agent, 0)
+        notices = 0
+        if is_start and agent.repository:
+            notices = await tx.number(
+                SQL.open_notices, repository=agent.repository, most=NOTICES_COUNTED
+            )
+        return Briefing(
+            generation=agent.generation,
+            unread=await peek(tx, agent, request.after_sequence),
+            open_notices=notices,
+        )
+
+
+def _is_as_registered(agent: Identity, request: HookEvent) -> bool:
+    now = Whereabouts.of(request.metadata)
+    stored = (agent.repository, agent.branch, agent.client)
+    return agent.state != "closed" and stored == (now.repository, now.branch, now.client)

@@ -1,0 +1,44 @@
+"""Counts unread mail without reading it."""
+
+from dataclasses import dataclass
+
+from murmur.agents.identity import Identity
+from murmur.hooks.models import Unread
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority
+
+SQL = Statements(__file__, "hooks.sql")
+
+SENDERS_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _FromSender:
+    sender_id: str
+    sender_authority: Authority
+    messages: int
+    newest: int
+
+
+async def peek(tx: Transaction, reader: Identity, after_sequence: int) -> Unread:
+    version = reader.last_sequence
+    # A sequence from the future was learnt from another store.
+    after = after_sequence if after_sequence <= version else 0
+    senders: list[_FromSender] = []
+    if after < version:
+        senders = await tx.rows(
+            _FromSender,
+            SQL.unread_by_sender,
+            agent_id=reader.agent_id,
+            generation=reader.generation,
+            version=version,
+        )
+    if not any(sender.newest > after for sender in senders):
+        senders = []
+    return Unread(
+        count=sum(sender.messages for sender in senders),
+        from_orchestrator=sum(s.messages for s in senders if s.sender_authority == "orchestrator"),
+        senders=[sender.sender_id for sender in senders[:SENDERS_NAMED]],
+        inbox_version=version,
+    )

@@ -1,0 +1,35 @@
+"""A waiter's call: it keeps an idle agent's lease, and returns when there is new mail."""
+
+import time
+
+from murmur.agents import sessions
+from murmur.agents.identity import acting_as
+from murmur.clock import SECOND
+from murmur.hooks.models import Watched, WatchInbox
+from murmur.hooks.peeking import peek
+from murmur.tools.call import Call
+
+# Time for a live waiter to make its next call.
+GRACE = 10 * SECOND
+
+
+async def watch_inbox(call: Call, request: WatchInbox) -> Watched:
+    """A waiter that is not `wakeable` only keeps the lease, so mail does not end its call."""
+    settings = call.settings
+    seconds = min(request.timeout_seconds, settings.max_wait_seconds, settings.lease_seconds / 2)
+    deadline = time.monotonic() + seconds
+    async with call.transaction() as tx:
+        agent = await acting_as(tx, call.principal, request.agent_id)
+        await sessions.renew(tx, settings, agent, request.session_key)
+        until = tx.now + int(seconds * SECOND) + GRACE if request.wakeable else 0
+        await sessions.set_wakeable(tx, agent, until)
+    with call.service.store.signals.watch(call.access) as watch:
+        while True:
+            async with call.transaction() as tx:
+                agent = await acting_as(tx, call.principal, request.agent_id)
+                watch.follow(agent.identity_id, agent.last_sequence)
+                unread = await peek(tx, agent, request.after_sequence)
+            remaining = deadline - time.monotonic()
+            if (unread.count and request.wakeable) or remaining <= 0 or watch.ended:
+                return Watched(unread=unread)
+            await watch.changes(remaining)

@@ -1,0 +1,1 @@
+"""Local mode: one tenant, with no server, token or Temporal."""

@@ -1,0 +1,49 @@
+"""Does the workflows' work where there are none. Of the processes on a store, one does it."""
+
+import asyncio
+from contextlib import suppress
+from uuid import uuid4
+
+from murmur.agents.lease import check_lease, due_identities
+from murmur.clock import SECOND
+from murmur.errors import Unavailable
+from murmur.retention.sweeping import sweep
+from murmur.settings import Settings
+from murmur.storage.access import Access
+from murmur.storage.statements import Statements
+from murmur.storage.store import Store
+
+SQL = Statements(__file__, "local.sql")
+
+# Lets this process's calls, and other processes, in between batches.
+BREATH_SECONDS = 0.01
+
+
+class Sweeper:
+    def __init__(self, store: Store, access: Access, settings: Settings) -> None:
+        self._store = store
+        self._access = access
+        self._settings = settings
+        self._holder = str(uuid4())
+
+    async def keep_running(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                await self.run_if_ours()
+            await asyncio.sleep(self._settings.retention_interval_seconds)
+
+    async def run_if_ours(self) -> bool:
+        async with self._store.transaction(self._access) as tx:
+            until = tx.now + 2 * self._settings.retention_interval_seconds * SECOND
+            if not await tx.run(SQL.take_turn, holder=self._holder, until=until):
+                return False
+            due = await due_identities(tx, self._settings.retention_batch_size)
+        for identity_id in due:
+            async with self._store.transaction(self._access) as tx:
+                await check_lease(tx, self._settings, identity_id)
+            await asyncio.sleep(BREATH_SECONDS)
+        while True:
+            swept = await sweep(self._store, self._access, self._settings)
+            if not swept.has_more:
+                return True
+            await asyncio.sleep(BREATH_SECONDS)

@@ -1,0 +1,80 @@
+"""~/.murmur/config.yaml: what `murmur setup` chose, and what it had to create."""
+
+import io
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import YAMLError
+
+from murmur.errors import Misconfigured
+from murmur_endpoint.variables import ToolList
+
+SECTION = "setup"
+
+
+class Choice(BaseModel):
+    mode: Literal["local", "hosted"]
+    url: str | None = None
+    tools: ToolList = "all"
+    wake: bool = False
+    hosts: list[str] = []
+    # Folders, files and FILE#KEY containers, which --remove deletes again once they are empty.
+    created: list[str] = []
+
+
+def config_path(home: Path) -> Path:
+    return home / ".murmur" / "config.yaml"
+
+
+def recorded_choice(home: Path) -> Choice | None:
+    path = config_path(home)
+    return choice_in(path.read_text(encoding="utf-8-sig"), path) if path.exists() else None
+
+
+def choice_in(text: str, path: Path) -> Choice | None:
+    section = _load(text, path).get(SECTION)
+    try:
+        return None if section is None else Choice.model_validate(section)
+    except ValidationError as error:
+        key = ".".join(map(str, [SECTION, *error.errors()[0]["loc"]]))
+        raise Misconfigured(f"{path} has a bad '{key}'. Mend it, or delete that section.") from None
+
+
+def with_choice(text: str, path: Path, choice: Choice | None) -> str:
+    """Other sections and their comments stay."""
+    if choice == choice_in(text, path):
+        return text
+    document = _load(text, path)
+    # A file of comments alone loads as nothing, so its text is kept as it is.
+    preamble = "" if document or text.strip() == "{}" else text
+    if choice is None:
+        del document[SECTION]
+    else:
+        document[SECTION] = choice.model_dump(exclude_none=True)
+    written = io.StringIO()
+    if document:
+        _yaml().dump(document, written)
+    elif leading := text.partition(f"{SECTION}:")[0]:
+        return leading
+    return (preamble.rstrip("\n") + "\n" if preamble else "") + written.getvalue()
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096
+    return yaml
+
+
+def _load(text: str, path: Path) -> CommentedMap:
+    try:
+        document = _yaml().load(text)
+    except YAMLError as error:
+        problem = " ".join(str(error).split())
+        raise Misconfigured(f"Cannot parse {path}: {problem}. Mend it, or move it aside.") from None
+    if not isinstance(document, CommentedMap | None):
+        raise Misconfigured(f"{path} must hold a mapping. Mend it, or move it aside.")
+    return document or CommentedMap()

@@ -1,0 +1,95 @@
+"""Calls tools on a server or on a local store, through connections that stay open."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from murmur.errors import MurmurError, Unavailable
+from murmur.storage.sqlite import create_if_missing
+from murmur.tools.registry import Answer
+from murmur.tools.results import Result
+from murmur_endpoint.variables import Surroundings
+
+R = TypeVar("R", bound=Result)
+
+
+class Refused(MurmurError):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        # A tool's error code, or `unauthenticated`.
+        self.reason = reason
+
+    @property
+    def is_passing(self) -> bool:
+        return self.reason == Unavailable.code
+
+
+class Answers(Protocol):
+    async def __call__(self, tool: str, arguments: dict[str, object]) -> Answer: ...
+
+
+@dataclass(frozen=True)
+class Client:
+    answer: Answers
+
+    async def call(self, tool: str, shape: type[R], **arguments: object) -> R:
+        answer = await self.answer(tool, arguments)
+        if answer.code is not None:
+            raise Refused(answer.code, json.loads(answer.text)["error"])
+        return shape.model_validate_json(answer.text)
+
+
+class Clients:
+    """Each kind is imported on first use, so that a process loads only what it talks to."""
+
+    def __init__(self, *, sweeps: bool) -> None:
+        self._sweeps = sweeps
+        self._open: dict[Hashable, Client] = {}
+        self._opening: dict[Hashable, asyncio.Lock] = {}
+        self._closing = AsyncExitStack()
+
+    def __len__(self) -> int:
+        return len(self._opening)
+
+    async def aclose(self) -> None:
+        await self._closing.aclose()
+
+    async def hosted(self, url: str, token: str) -> Client:
+        async def connect() -> Answers:
+            from murmur_endpoint.hosted import HostedTools
+
+            tools = HostedTools(url, token)
+            self._closing.push_async_callback(tools.aclose)
+            return tools.answer
+
+        return await self._client((url, token), connect)
+
+    async def local(self, location: Path | str, around: Surroundings) -> Client:
+        async def connect() -> Answers:
+            from murmur.local.opening import local_call, open_local
+
+            opening = open_local(location, around.settings(), sweeps=self._sweeps)
+            service = await self._closing.enter_async_context(opening)
+            return lambda tool, arguments: service.registry.answer(
+                local_call(service), tool, arguments
+            )
+
+        return await self._client((location, _file_identity(location)), connect)
+
+    async def _client(self, key: Hashable, connect: Callable[[], Awaitable[Answers]]) -> Client:
+        async with self._opening.setdefault(key, asyncio.Lock()):
+            if key not in self._open:
+                self._open[key] = Client(await connect())
+        return self._open[key]
+
+
+def _file_identity(location: Path | str) -> int | None:
+    """A store that was deleted and made again is another store."""
+    if isinstance(location, str):
+        return None
+    create_if_missing(location)
+    return location.stat().st_ino

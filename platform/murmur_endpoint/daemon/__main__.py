@@ -1,0 +1,5 @@
+"""How a hook starts the daemon."""
+
+from murmur_endpoint.daemon.server import main
+
+main()

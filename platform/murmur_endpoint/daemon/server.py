@@ -1,0 +1,102 @@
+"""The daemon. Its working directory is the private folder that holds its socket."""
+
+import asyncio
+import marshal
+import os
+import signal
+import time
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from murmur.logs import silence_logs
+from murmur.settings import read_variables
+from murmur_endpoint import places
+from murmur_endpoint.clients import Clients
+from murmur_endpoint.daemon import wire
+from murmur_endpoint.hook.handling import handle
+from murmur_endpoint.variables import Variables
+
+# Time for a daemon of another release to leave.
+SUCCESSION_SECONDS = 3
+FINISH_SECONDS = 1
+CHECK_SECONDS = 5
+# Past this it makes way for a fresh daemon, which drops the connections that nobody uses.
+MOST_CLIENTS = 64
+
+
+class Daemon:
+    def __init__(self, idle_seconds: float) -> None:
+        self._idle_seconds = idle_seconds
+        self._clients = Clients(sweeps=True)
+        self._stopping = asyncio.Event()
+        self._hooks: set[asyncio.Task[None]] = set()
+        self._last_event = time.monotonic()
+
+    async def run(self) -> None:
+        socket = Path(places.SOCKET_NAME)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopping.set)
+        async with aclosing(self._clients):
+            server = await asyncio.start_unix_server(self._accept, socket)
+            socket.chmod(0o600)
+            await self._until_unneeded(socket)
+            socket.unlink(missing_ok=True)
+            server.close()
+            if self._hooks:
+                # Waiters are left. Each carries on in its own process.
+                _, waiters = await asyncio.wait(self._hooks, timeout=FINISH_SECONDS)
+                for waiter in waiters:
+                    waiter.cancel()
+                await asyncio.gather(*waiters, return_exceptions=True)
+
+    async def _until_unneeded(self, socket: Path) -> None:
+        while not self._stopping.is_set() and socket.exists():
+            with suppress(TimeoutError):
+                pause = min(CHECK_SECONDS, self._idle_seconds)
+                await asyncio.wait_for(self._stopping.wait(), pause)
+            is_idle = time.monotonic() - self._last_event >= self._idle_seconds
+            if (is_idle and not self._hooks) or len(self._clients) > MOST_CLIENTS:
+                return
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        hook = asyncio.create_task(self._serve(reader, writer))
+        self._hooks.add(hook)
+        hook.add_done_callback(self._hooks.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            writer.write(f"{wire.RELEASE} {os.getpid()}\n".encode())
+            length = await reader.readexactly(wire.LENGTH_BYTES)
+            if length == wire.STOP:
+                self._stopping.set()
+                return
+            event = marshal.loads(await reader.readexactly(int.from_bytes(length)))
+            outcome = await self._unless_hung_up(event, reader)
+            self._last_event = time.monotonic()
+            if outcome is not None:
+                writer.write(marshal.dumps(outcome))
+        except (OSError, EOFError):
+            pass
+        finally:
+            writer.close()
+
+    async def _unless_hung_up(
+        self, event: wire.Event, reader: asyncio.StreamReader
+    ) -> wire.Outcome | None:
+        """News that no hook is left to print must not count as told."""
+        work = asyncio.create_task(handle(event, self._clients, in_daemon=True))
+        hung_up = asyncio.create_task(reader.read())
+        try:
+            await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
+            return work.result() if work.done() else None
+        finally:
+            hung_up.cancel()
+            work.cancel()
+
+
+def main() -> None:
+    silence_logs()
+    idle_seconds = read_variables(Variables, os.environ).daemon_idle_seconds
+    with suppress(Timeout), FileLock("lock", timeout=SUCCESSION_SECONDS, mode=0o600):
+        asyncio.run(Daemon(idle_seconds).run())

@@ -1,0 +1,64 @@
+"""The hook's side of the daemon's socket. It uses only modules that are built into Python.
+
+The daemon greets with one line, `<release> <pid>`. The hook answers with a length and a marshalled
+event, or with a length of zero to make it stop. The daemon sends the outcome and hangs up.
+A hook and a daemon of different releases must still agree on the greeting and on stopping.
+"""
+
+import _socket
+import marshal
+import os
+import sys
+
+from murmur.version import __version__
+from murmur_endpoint import places
+
+# Arguments, a default event name, environment, directory, parent process, deadline and stdin.
+Event = tuple[list[str], str | None, dict[str, str], str, int, float, bytes]
+# Exit status, stdout and stderr.
+Outcome = tuple[int, str, str]
+
+# marshal's format may differ between Pythons, so this one's is part of the release.
+RELEASE = f"{__version__}/{marshal.version}"
+LENGTH_BYTES = 4
+STOP = bytes(LENGTH_BYTES)
+GREETING_SECONDS = 0.5
+
+
+def connect(folder: str, seconds: float = GREETING_SECONDS) -> tuple[_socket.socket, str, int]:
+    """The socket, and the daemon's release and process id. Raises OSError if none answers."""
+    if sys.platform == "win32" or not places.is_private(folder):
+        raise PermissionError(folder)
+    # A socket's path may have about 100 bytes, which a deep home would exceed.
+    os.chdir(folder)
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.settimeout(seconds)
+        connection.connect(places.SOCKET_NAME)
+        release, pid = connection.recv(256).decode().split()
+        connection.settimeout(None)
+        return connection, release, int(pid)
+    except (OSError, ValueError) as error:
+        connection.close()
+        raise ConnectionError(folder) from error
+
+
+def hand_over(event: Event, folder: str) -> Outcome | None:
+    """None if no daemon of this release dealt with it."""
+    try:
+        connection, release, _ = connect(folder)
+        try:
+            if release != RELEASE:
+                connection.sendall(STOP)
+                return None
+            payload = marshal.dumps(event)
+            connection.sendall(len(payload).to_bytes(LENGTH_BYTES) + payload)
+            reply = b""
+            while chunk := connection.recv(65_536):
+                reply += chunk
+        finally:
+            connection.close()
+        status, stdout, stderr = marshal.loads(reply)
+    except (OSError, EOFError):
+        return None
+    return status, stdout, stderr

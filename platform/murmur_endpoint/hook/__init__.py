@@ -1,0 +1,1 @@
+"""`murmur-hook`: tells a coding host's session who it is and what mail it has."""

@@ -1,0 +1,59 @@
+"""Who may wake an agent, and how often. Agents that answer each other must run out of wakes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import uuid4
+
+from filelock import FileLock
+
+from murmur_endpoint.files import recall, save
+from murmur_endpoint.hook.notes import Wakes
+from murmur_endpoint.hook.session import Session
+
+LOCK_SECONDS = 1
+
+
+class WakeBudget:
+    def __init__(self, session: Session) -> None:
+        self._path = session.wakes_path
+        self._variables = session.hook.around.variables
+
+    def read(self) -> Wakes:
+        return recall(self._path, Wakes) or Wakes()
+
+    def claim(self) -> str:
+        """The newest waiter is the agent's only one. The others see that, and leave."""
+        with self._changing() as wakes:
+            wakes.claim = uuid4().hex
+            return wakes.claim
+
+    def turn_begins(self, *, by_user: bool) -> None:
+        with self._changing() as wakes:
+            wakes.claim = None
+            if by_user:
+                wakes.times = []
+
+    def seconds_until_allowed(self) -> float:
+        times = self.read().times
+        if len(times) < self._variables.max_wakes:
+            return 0
+        oldest = times[-self._variables.max_wakes]
+        return max(oldest + self._variables.wake_window_seconds - time.time(), 0)
+
+    def spend(self, claim: str, inbox_version: int) -> bool:
+        """False if the claim has passed to another waiter."""
+        with self._changing() as wakes:
+            if wakes.claim != claim:
+                return False
+            wakes.claim = None
+            wakes.woken_for_version = inbox_version
+            wakes.times = [*wakes.times, time.time()][-self._variables.max_wakes :]
+            return True
+
+    @contextmanager
+    def _changing(self) -> Iterator[Wakes]:
+        with FileLock(self._path.with_name("wakes.lock"), LOCK_SECONDS, mode=0o600):
+            wakes = self.read()
+            yield wakes
+            save(self._path, wakes)

@@ -1,0 +1,91 @@
+"""Deals with one event, in the daemon or in the hook's own process."""
+
+import asyncio
+import time
+from contextlib import aclosing, suppress
+
+from murmur.clock import system_clock
+from murmur.errors import MurmurError
+from murmur.logs import describe, silence_logs
+from murmur.version import __version__
+from murmur_endpoint.clients import Clients
+from murmur_endpoint.daemon.wire import Event, Outcome
+from murmur_endpoint.files import save
+from murmur_endpoint.hook import output
+from murmur_endpoint.hook.destination import TokenMissing, server_url
+from murmur_endpoint.hook.events import Events
+from murmur_endpoint.hook.invocation import Invocation
+from murmur_endpoint.hook.notes import LastRun, last_run_path
+from murmur_endpoint.hook.session import Session
+from murmur_endpoint.hook.waiter import SILENT, wait
+
+# The answer must reach the hook before its own time is up.
+MARGIN_SECONDS = 0.05
+
+_EVENTS = {
+    "SessionStart": Events.session_start,
+    "UserPromptSubmit": Events.prompt,
+    "PostToolUse": Events.tool_use,
+    "Stop": Events.stop,
+    "SessionEnd": Events.session_end,
+}
+_SUBAGENT_EVENTS = {"PostToolUse": Events.subagent_tool_use}
+
+
+def handle_alone(event: Event) -> Outcome:
+    async def run() -> Outcome:
+        async with aclosing(Clients(sweeps=False)) as clients:
+            return await handle(event, clients, in_daemon=False)
+
+    silence_logs()
+    return asyncio.run(run())
+
+
+async def handle(event: Event, clients: Clients, *, in_daemon: bool) -> Outcome:
+    """A hook's failure is never the host's problem, so this raises nothing."""
+    try:
+        return await _handle(Invocation.of(event), clients, in_daemon)
+    except Exception as error:
+        _, _, environment, *_ = event
+        is_debugging = environment.get("MURMUR_HOOK_DEBUG") == "1"
+        return 0, "", f"murmur-hook: {_explain(error)}\n" if is_debugging else ""
+
+
+async def _handle(hook: Invocation, clients: Clients, in_daemon: bool) -> Outcome:
+    action = (_SUBAGENT_EVENTS if hook.event.agent_id else _EVENTS).get(hook.name)
+    if action is None or (hook.flags.waiter and hook.name != "Stop"):
+        return SILENT
+    events = Events(Session.of(hook), clients, in_daemon)
+    if hook.flags.waiter:
+        return await wait(events)
+    problem = None
+    try:
+        async with asyncio.timeout(hook.deadline - MARGIN_SECONDS - time.time()):
+            return 0, await action(events), ""
+    except Exception as error:
+        problem = _explain(error)
+        if isinstance(error, TokenMissing) and hook.name == "SessionStart":
+            return 0, output.warning(problem), ""
+        raise
+    finally:
+        if hook.name == "SessionStart":
+            _record(hook, problem)
+
+
+def _record(hook: Invocation, problem: str | None) -> None:
+    target = server_url(hook) or "local"
+    run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
+    with suppress(OSError):
+        save(last_run_path(hook.around.cache, hook.flags.client), run)
+
+
+def _explain(error: Exception) -> str:
+    match error:
+        case MurmurError():
+            return error.message
+        case TimeoutError():
+            return "The server or the store did not answer within MURMUR_HOOK_TIMEOUT_MS."
+        case OSError():
+            return str(error)
+        case _:
+            return f"It crashed: {describe(error)}"

@@ -1,0 +1,100 @@
+"""One run of the hook: its flags, its surroundings and the host's event."""
+
+import json
+from argparse import SUPPRESS, ArgumentParser
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn, Self
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+
+from murmur.errors import InvalidArgument
+from murmur_endpoint.daemon import wire
+from murmur_endpoint.variables import Surroundings
+
+HookedHost = Literal["claude", "codex"]
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidArgument(message)
+
+
+PARSER = _Parser(
+    prog="murmur-hook",
+    description="Reads a coding host's hook event on stdin. `murmur setup` installs it.",
+    allow_abbrev=False,
+)
+PARSER.add_argument("--client", required=True, choices=["claude", "codex"])
+_store = PARSER.add_mutually_exclusive_group()
+_store.add_argument("--url", help="the server's /mcp endpoint; the token is MURMUR_API_TOKEN")
+_store.add_argument("--local", action="store_true", help="use the local store")
+PARSER.add_argument("--wake", action="store_true", help="leave the lease to the waiter at Stop")
+PARSER.add_argument("--waiter", action="store_true", help="be that waiter")
+# The host's process and the waiter's claim, for a waiter that has left its hook behind.
+PARSER.add_argument("--detached", nargs=2, help=SUPPRESS)
+
+
+def _text_or_none(value: object) -> str | None:
+    if not isinstance(value, str):
+        return None
+    return value.encode(errors="replace").decode().strip() or None
+
+
+Text = Annotated[str | None, BeforeValidator(_text_or_none)]
+
+
+class Flags(BaseModel):
+    client: HookedHost
+    url: str | None
+    local: bool
+    wake: bool
+    waiter: bool
+    detached: tuple[int, str] | None
+
+
+class HostEvent(BaseModel):
+    hook_event_name: Text = None
+    session_id: Text = None
+    cwd: Text = None
+    # Why a session starts, and why it ends.
+    source: Text = None
+    reason: Text = None
+    prompt: Text = None
+    model: Text = None
+    # Set when the event is a subagent's.
+    agent_id: Text = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    name: str
+    event: HostEvent
+    flags: Flags
+    arguments: list[str]
+    around: Surroundings
+    parent_pid: int
+    deadline: float
+
+    @classmethod
+    def of(cls, raw: wire.Event) -> Self:
+        arguments, default_name, environment, directory, parent_pid, deadline, stdin = raw
+        try:
+            event = HostEvent.model_validate(json.loads(stdin.strip() or b"{}"))
+        except (ValueError, ValidationError, RecursionError):
+            raise InvalidArgument("stdin is not a JSON object") from None
+        return cls(
+            name=event.hook_event_name or default_name or "SessionStart",
+            event=event,
+            flags=Flags.model_validate(vars(PARSER.parse_args(arguments))),
+            arguments=arguments,
+            around=Surroundings.of(environment, Path(directory)),
+            parent_pid=parent_pid,
+            deadline=deadline,
+        )
+
+    @property
+    def can_wake(self) -> bool:
+        """`claude --print` would wait for the waiter, and so never exit."""
+        is_printing = self.around.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
+        return self.flags.wake and not (self.flags.client == "claude" and is_printing)

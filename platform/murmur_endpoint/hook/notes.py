@@ -1,0 +1,68 @@
+"""What hooks remember between events, in the cache folder."""
+
+import hashlib
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from murmur_endpoint.checkout import Checkout
+
+# Twice the life of a closed agent, after which a resumed session has nothing to return to.
+FORGOTTEN_AFTER_SECONDS = 60 * 86_400
+
+
+class Note(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class Anchor(Note):
+    """Who a host's session is. It outlives the session, which may be resumed anywhere."""
+
+    agent_id: str
+    checkout: Checkout
+
+
+class Progress(Note):
+    last_checked_at: int = 0
+    last_notified_inbox_version: int = 0
+
+
+class Membership(Note):
+    generation: int
+
+
+class Wakes(Note):
+    # The one waiter that may wake the agent.
+    claim: str | None = None
+    woken_for_version: int = 0
+    # Since the user's last prompt.
+    times: list[float] = []
+
+
+class LastRun(Note):
+    """For `murmur doctor`."""
+
+    at: int
+    version: str
+    # The server's URL, or `local`.
+    target: str
+    problem: str | None = None
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+
+
+def last_run_path(cache: Path, client: str) -> Path:
+    return cache / f"{client}.last-run.json"
+
+
+def forget_old(cache: Path, client: str) -> None:
+    cutoff = time.time() - FORGOTTEN_AFTER_SECONDS
+    for path in cache.glob(f"{client}-*"):
+        with suppress(OSError):
+            if path.stat().st_mtime < cutoff:
+                path.unlink()

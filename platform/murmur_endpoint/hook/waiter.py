@@ -1,0 +1,128 @@
+"""Starts a turn in an idle agent when mail comes for it."""
+
+import asyncio
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from murmur.errors import MurmurError
+from murmur.hooks.models import Unread, Watched
+from murmur_endpoint.clients import Refused
+from murmur_endpoint.daemon.launching import detach
+from murmur_endpoint.daemon.wire import Outcome
+from murmur_endpoint.files import recall
+from murmur_endpoint.hook.budget import WakeBudget
+from murmur_endpoint.hook.destination import client_for
+from murmur_endpoint.hook.events import Events
+from murmur_endpoint.hook.host import find_host, is_alive
+from murmur_endpoint.hook.notes import Progress
+from murmur_endpoint.hook.output import wake_text
+
+SILENT: Outcome = (0, "", "")
+# Claude Code starts a turn, and shows it stderr, when an asyncRewake hook exits with this.
+REWAKE_STATUS = 2
+LOOK_SECONDS = 0.5
+WATCH_SECONDS = 45
+RETRY_SECONDS = 2
+QUEUE_SECONDS = 30
+
+
+async def wait(events: Events) -> Outcome:
+    session = events.session
+    hook, budget = session.hook, WakeBudget(session)
+    if not (hook.can_wake and hook.event.session_id and session.membership_path.exists()):
+        return SILENT
+    if hook.flags.detached:
+        pid, claim = hook.flags.detached
+        return await _Waiter(events, budget, psutil.Process(pid), claim).run()
+    host = find_host(hook.parent_pid)
+    if host is None:
+        return SILENT
+    if hook.flags.client == "claude":
+        return await _Waiter(events, budget, host, budget.claim()).run()
+    # Codex holds the turn open until its hooks return.
+    arguments = [*hook.arguments, "--detached", str(host.pid), budget.claim()]
+    event = hook.event.model_dump_json(include={"hook_event_name", "session_id"}).encode()
+    detach("murmur_endpoint.hook", arguments, hook.around.environment, hook.around.directory, event)
+    return SILENT
+
+
+@dataclass(frozen=True)
+class _Waiter:
+    events: Events
+    budget: WakeBudget
+    host: psutil.Process
+    claim: str
+
+    async def run(self) -> Outcome:
+        watching = asyncio.create_task(self._until_mail())
+        try:
+            while not watching.done():
+                if self.budget.read().claim != self.claim:
+                    return SILENT
+                if not is_alive(self.host):
+                    watching.cancel()
+                    return await self._give_up()
+                await asyncio.wait([watching], timeout=LOOK_SECONDS)
+        finally:
+            watching.cancel()
+        unread = watching.result()
+        if not self.budget.spend(self.claim, unread.inbox_version):
+            return SILENT
+        if self.events.session.hook.flags.client == "claude":
+            return REWAKE_STATUS, "", wake_text(unread.count) + "\n"
+        was_queued = await asyncio.to_thread(self._queue_in_codex, wake_text(unread.count))
+        return SILENT if was_queued else await self._give_up()
+
+    async def _until_mail(self) -> Unread:
+        session = self.events.session
+        client = await client_for(session, self.events.clients)
+        while True:
+            progress = recall(session.progress_path, Progress) or Progress()
+            told = max(progress.last_notified_inbox_version, self.budget.read().woken_for_version)
+            pause = self.budget.seconds_until_allowed()
+            try:
+                watched = await client.call(
+                    "watch_inbox",
+                    Watched,
+                    agent_id=session.agent_id,
+                    session_key=session.key,
+                    after_sequence=told,
+                    timeout_seconds=pause or WATCH_SECONDS,
+                    wakeable=not pause,
+                )
+            except Refused as refusal:
+                if not refusal.is_passing:
+                    raise
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if watched.unread.count and not pause:
+                return watched.unread
+
+    def _queue_in_codex(self, text: str) -> bool:
+        hook = self.events.session.hook
+        codex = shutil.which("codex", path=hook.around.get("PATH"))
+        if codex is None:
+            return False
+        try:
+            subprocess.run(
+                [codex, "queue", "--thread", str(hook.event.session_id), "--message", text],
+                env=hook.around.environment,
+                cwd=hook.around.home,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=QUEUE_SECONDS,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return False
+        return True
+
+    async def _give_up(self) -> Outcome:
+        """Peers then see an idle agent, and not one that will answer."""
+        with suppress(MurmurError):
+            await self.events.end_lease()
+        return SILENT

@@ -1,0 +1,64 @@
+"""A server's tools, one plain request for each call. It needs no session."""
+
+import json
+
+import httpx2
+
+from murmur.errors import Unauthenticated, Unavailable, excerpt
+from murmur.tools.registry import Answer
+from murmur_endpoint.clients import Refused
+from murmur_endpoint.urls import is_loopback
+
+# Longer than the longest wait.
+TIMEOUT = httpx2.Timeout(60, connect=10)
+KEEP_ALIVE_SECONDS = 300
+PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+
+
+def http_client(url: str) -> httpx2.AsyncClient:
+    limits = httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS)
+    # Plain HTTP has no certificate to check, and loading the authorities is slow.
+    return httpx2.AsyncClient(
+        timeout=TIMEOUT,
+        limits=limits,
+        verify=not url.startswith("http:"),
+        trust_env=not url.startswith("http:") or not is_loopback(url),
+    )
+
+
+class HostedTools:
+    def __init__(self, url: str, token: str) -> None:
+        self._url = url
+        self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
+        self._http = http_client(url)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def answer(self, tool: str, arguments: dict[str, object]) -> Answer:
+        params = {"name": tool, "arguments": arguments}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        try:
+            response = await self._http.post(self._url, json=message, headers=self._headers)
+        except (httpx2.LocalProtocolError, UnicodeError):
+            # Its own message would quote the header.
+            raise Refused(Unauthenticated.code, "MURMUR_API_TOKEN is not a token.") from None
+        except httpx2.HTTPError as error:
+            problem = f"{self._url} does not answer ({type(error).__name__})."
+            raise Refused(Unavailable.code, problem) from None
+        try:
+            result = response.json()["result"]
+            text = result["content"][0]["text"]
+            return Answer(text, json.loads(text)["code"] if result.get("isError") else None)
+        except (ValueError, LookupError, TypeError):
+            raise self._refusal(response) from None
+
+    def _refusal(self, response: httpx2.Response) -> Refused:
+        status = response.status_code
+        try:
+            explanation = str(response.json()["error"])
+        except (ValueError, LookupError, TypeError):
+            explanation = "It does not seem to be Murmur's /mcp endpoint."
+        reason = Unavailable.code if status in PASSING_STATUSES else "refused"
+        problem = f"{self._url} answered {status}. {excerpt(explanation, 300)}"
+        return Refused(Unauthenticated.code if status == 401 else reason, problem)

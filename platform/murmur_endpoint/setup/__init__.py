@@ -1,0 +1,1 @@
+"""`murmur setup` and `murmur doctor`: the coding hosts' configuration."""

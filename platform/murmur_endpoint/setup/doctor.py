@@ -1,0 +1,152 @@
+"""Tells "configured" from "connected", and both from "the hook has run"."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import httpx2
+
+from murmur.clock import iso
+from murmur.errors import MurmurError, excerpt
+from murmur.guide.sections import SetupGuide
+from murmur.version import __version__
+from murmur_endpoint.clients import Clients, Refused
+from murmur_endpoint.files import recall
+from murmur_endpoint.hook.notes import LastRun, last_run_path
+from murmur_endpoint.hosted import http_client
+from murmur_endpoint.setup.entries import Entry, command_of, is_from_setup, url_of
+from murmur_endpoint.setup.entry_file import entry_file
+from murmur_endpoint.setup.hooks import EVENTS, installed_commands
+from murmur_endpoint.setup.hosts import Host
+from murmur_endpoint.setup.plan import Plan
+from murmur_endpoint.urls import beside, endpoint_url
+from murmur_endpoint.variables import Surroundings
+
+PATIENCE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    # What was seen and, for a failure, its fix.
+    detail: str
+
+
+async def examine(host: Host, around: Surroundings) -> list[Finding]:
+    """A check that an earlier failure makes pointless is left out."""
+    setup = f"Run `murmur setup --user --{host.name}`."
+    try:
+        entry = entry_file(Plan(), host).existing
+        hooks = installed_commands(Plan(), host.hooks) if host.hooks else None
+    except (MurmurError, OSError) as error:
+        return [Finding("configured", False, str(error))]
+    if not isinstance(entry, dict):
+        return [Finding("configured", False, f"{host.config} has no entry. {setup}")]
+    if not is_from_setup(host.name, entry):
+        return [Finding("configured", False, f"Setup did not write {host.config}'s entry. {setup}")]
+    if entry.get("enabled") is False:
+        return [Finding("configured", False, f"The entry in {host.config} is disabled. {setup}")]
+
+    url = url_of(entry)
+    findings = [Finding("configured", True, url or "local mode")]
+    findings += (
+        [each async for each in _server(url, around)] if url else _local(entry, around, setup)
+    )
+    if hooks is not None:
+        findings += _hooks(host, hooks, url or "local", around, setup)
+    return findings
+
+
+async def _server(url: str, around: Surroundings) -> AsyncIterator[Finding]:
+    token = around.variables.api_token
+    unset = "Export MURMUR_API_TOKEN in the shell that starts your coding agents."
+    yield Finding("token present", token is not None, "MURMUR_API_TOKEN" if token else unset)
+    try:
+        async with http_client(endpoint_url(url)) as http:
+            response = await http.get(beside(url, "/version"), timeout=PATIENCE_SECONDS)
+        version = excerpt(str(response.json()["version"]))
+    except (MurmurError, httpx2.HTTPError, ValueError, LookupError, TypeError):
+        fix = "Start the server, or run `murmur setup --user --url URL` with the right address."
+        yield Finding("endpoint reachable", False, f"No Murmur answers at {url}. {fix}")
+        return
+    yield Finding("endpoint reachable", True, url)
+    if token is not None:
+        yield await _credential(url, token)
+    yield _versions("The server", version, f"Install its release: see {beside(url, '/install')}")
+
+
+async def _credential(url: str, token: str) -> Finding:
+    async with aclosing(Clients(sweeps=False)) as clients:
+        client = await clients.hosted(url, token)
+        try:
+            guide = await client.call("get_setup_guide", SetupGuide, topic="troubleshooting")
+        except Refused as refusal:
+            return Finding("credential accepted", False, refusal.message)
+    if "register_agent" not in guide.available_tools:
+        return Finding("credential accepted", False, "It is an operator's. Use an agent's token.")
+    return Finding("credential accepted", True, f"{len(guide.available_tools)} tools")
+
+
+def _local(entry: Entry, around: Surroundings, setup: str) -> Iterator[Finding]:
+    """Runs the entry's own command, as the host would."""
+    params = {"name": "get_setup_guide", "arguments": {"topic": "troubleshooting"}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    command = command_of(entry)
+    try:
+        ran = subprocess.run(
+            command,
+            input=f"{request}\n",
+            capture_output=True,
+            text=True,
+            encoding="utf-8",
+            env=around.environment,
+            timeout=PATIENCE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        yield Finding("connected", False, f"{command[0]} does not run. {setup}")
+        return
+    try:
+        version = json.loads(ran.stdout)["result"]["structuredContent"]["version"]
+    except (ValueError, LookupError):
+        yield Finding("connected", False, excerpt(ran.stderr.strip(), 400))
+        return
+    yield Finding("connected", True, f"{command[0]} opens the store")
+    yield _versions(command[0], version, setup)
+
+
+def _hooks(
+    host: Host, commands: dict[str, str], target: str, around: Surroundings, setup: str
+) -> Iterator[Finding]:
+    if missing := [event for event in EVENTS if event not in commands]:
+        yield Finding("hooks installed", False, f"None for {', '.join(missing)}. {setup}")
+        return
+    program = shlex.split(commands["SessionStart"])[0]
+    if shutil.which(program) is None:
+        yield Finding("hooks installed", False, f"{program} is gone. {setup}")
+        return
+    yield Finding("hooks installed", True, str(host.hooks))
+    run = recall(last_run_path(around.cache, host.name), LastRun)
+    if run is None or run.target != target:
+        approve = ", approve the hooks (/hooks)" if host.name == "codex" else ""
+        yield Finding(
+            "hook has run", False, f"Not yet. Restart {host.title}{approve} and prompt it."
+        )
+    elif run.problem:
+        yield Finding("hook has run", False, f"It failed at {iso(run.at)}: {run.problem}")
+    elif run.version != __version__:
+        yield _versions("The hook", run.version, f"{setup} Then restart {host.title}.")
+    else:
+        yield Finding("hook has run", True, iso(run.at))
+
+
+def _versions(other: str, version: str, fix: str) -> Finding:
+    if version == __version__:
+        return Finding("versions agree", True, version)
+    return Finding(
+        "versions agree", False, f"{other} is {version}, and this is {__version__}. {fix}"
+    )

@@ -1,0 +1,108 @@
+"""Murmur's entry in each host's list of MCP servers. It never holds the token."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from murmur_endpoint.variables import ToolList
+
+Entry = dict[str, JsonValue]
+
+TOKEN = "MURMUR_API_TOKEN"
+# Codex passes a stdio server only the variables that its entry lists.
+FORWARDED = (
+    "MURMUR_DATABASE_URL",
+    "MURMUR_DATABASE_CA_PATH",
+    "MURMUR_DATABASE_TLS_INSECURE",
+    "MURMUR_DB_PATH",
+    "MURMUR_REPOSITORY",
+    "MURMUR_BRANCH",
+    "MURMUR_ALIAS",
+    "MURMUR_AGENT_ID",
+)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user asks of setup."""
+
+    # None for local mode.
+    url: str | None
+    tools: ToolList
+    wake: bool
+    replace: bool
+    mcp_executable: Path
+    hook_executable: Path
+
+
+def wanted_entry(host: str, wish: Wish) -> Entry:
+    if wish.url is not None:
+        return http_entry(host, wish.url, wish.tools)
+    program = str(wish.mcp_executable)
+    arguments = ["--client", host, *(["--tools", "core"] if wish.tools == "core" else [])]
+    match host:
+        case "claude":
+            return {"type": "stdio", "command": program, "args": [*arguments]}
+        case "codex":
+            return {"command": program, "args": [*arguments], "env_vars": [*FORWARDED]}
+        case "fx" | "opencode":
+            return {"type": "local", "enabled": True, "command": [program, *arguments]}
+        case _:
+            return {"command": program, "args": [*arguments]}
+
+
+def http_entry(host: str, url: str, tools: ToolList) -> Entry:
+    headers: Entry = {"X-Murmur-Client": host}
+    if tools == "core":
+        headers["X-Murmur-Tools"] = "core"
+
+    def with_bearer(reference: str) -> Entry:
+        return {"url": url, "headers": {"Authorization": f"Bearer {reference}", **headers}}
+
+    match host:
+        case "claude":
+            return {"type": "http", **with_bearer(f"${{{TOKEN}}}")}
+        case "codex":
+            return {"url": url, "bearer_token_env_var": TOKEN, "http_headers": headers}
+        case "fx":
+            token: Entry = {"bearer_token_env": TOKEN, "headers": headers}
+            return {"type": "http", "enabled": True, "url": url, **token}
+        case "opencode":
+            bearer = with_bearer(f"{{env:{TOKEN}}}")
+            return {"type": "remote", "enabled": True, "oauth": False, **bearer}
+        case "cursor":
+            return with_bearer(f"${{env:{TOKEN}}}")
+        case _:
+            return {"url": url, "auth": "bearer", "bearerTokenEnv": TOKEN, "headers": headers}
+
+
+def url_of(entry: Entry) -> str | None:
+    url = entry.get("url")
+    return url if isinstance(url, str) else None
+
+
+def command_of(entry: Entry) -> list[str]:
+    words = (entry.get("command"), entry.get("args"))
+    flat = [word for each in words for word in (each if isinstance(each, list) else [each])]
+    return [word for word in flat if isinstance(word, str)]
+
+
+def is_local(entry: Entry) -> bool:
+    command = command_of(entry)
+    return bool(command and re.search(r"(^|[/\\])murmur-mcp(\.exe)?$", command[0], re.IGNORECASE))
+
+
+def is_from_setup(host: str, entry: Entry) -> bool:
+    url = url_of(entry)
+    if url is None:
+        return is_local(entry)
+    # The user may have switched it off since.
+    return _includes({**entry, "enabled": True}, http_entry(host, url, "all"))
+
+
+def _includes(actual: JsonValue, expected: JsonValue) -> bool:
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        return all(_includes(actual.get(key), value) for key, value in expected.items())
+    return actual == expected

@@ -1,0 +1,59 @@
+"""Reads and writes the entry in a host's own format."""
+
+import tomllib
+
+from pydantic import JsonValue
+
+from murmur_endpoint.setup.entries import Entry
+from murmur_endpoint.setup.hosts import Host
+from murmur_endpoint.setup.json_file import JsonFile
+from murmur_endpoint.setup.plan import Plan, unparsable
+from murmur_endpoint.setup.toml_editor import TomlEditor
+
+NAME = "murmur"
+
+
+class JsonEntry:
+    spread_keys: frozenset[str] = frozenset()
+
+    def __init__(self, plan: Plan, host: Host) -> None:
+        self._file = JsonFile(plan, host.config)
+        self._key = self._wanted_key = host.servers_key
+        if host.name == "fx" and not self._file.has(("mcp",)) and self._file.has(("mcpServers",)):
+            # fx's older name for it, which it would ignore beside the newer.
+            self._key = "mcpServers"
+        self.existing: JsonValue = self._file.object_at((self._key,)).get(NAME)
+
+    def put(self, entry: Entry) -> None:
+        if self._key != self._wanted_key:
+            self._file.rename((self._key,), self._wanted_key)
+        self._file.put((self._wanted_key, NAME), entry)
+
+    def take_out(self) -> None:
+        self._file.take_out((self._key, NAME))
+
+
+class TomlEntry:
+    def __init__(self, plan: Plan, host: Host) -> None:
+        self._plan = plan
+        self._path = host.config
+        try:
+            self._editor = TomlEditor(plan.read(host.config), host.servers_key, NAME)
+        except tomllib.TOMLDecodeError as error:
+            raise unparsable(host.config, error) from None
+        if not isinstance(self._editor.parent, dict):
+            raise unparsable(host.config, f"'{host.servers_key}' is not a table")
+        self.existing = self._editor.get()
+        self.spread_keys = self._editor.spread_keys()
+
+    def put(self, entry: Entry) -> None:
+        self._editor.set(entry)
+        self._plan.write(self._path, self._editor.text)
+
+    def take_out(self) -> None:
+        self._editor.remove()
+        self._plan.write(self._path, self._editor.text)
+
+
+def entry_file(plan: Plan, host: Host) -> JsonEntry | TomlEntry:
+    return TomlEntry(plan, host) if host.config.suffix == ".toml" else JsonEntry(plan, host)

@@ -1,0 +1,92 @@
+"""Murmur's hooks in a host's file. Codex ties approval to content and position, so none moves."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from murmur_endpoint.setup.entries import Entry, Wish
+from murmur_endpoint.setup.json_editor import Keys
+from murmur_endpoint.setup.json_file import JsonFile
+from murmur_endpoint.setup.plan import Plan
+
+EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd")
+TIMEOUT_SECONDS = 5
+# Codex allows no more, and would warn at every start.
+CODEX_SESSION_END_SECONDS = 3
+WAITER_SECONDS = 7 * 86_400
+
+# By name or, since --hook-executable can be called anything, by the flags that setup gives it.
+_OURS = re.compile(
+    r"""^\s*(?:"[^"]*[/\\]|'[^']*[/\\]|["']|\S*[/\\])?murmur(?:-hook|(?:\.exe)?["']? hook)"""
+    r"""(?:\.exe)?["']?(?:\s|$)| --client (?:claude|codex) --(?:local|url \S+)(?: --\w+)*$"""
+)
+
+
+def wanted_hooks(host: str, wish: Wish) -> dict[str, list[Entry]]:
+    program = wish.hook_executable.as_posix()
+    store = ["--url", wish.url] if wish.url else ["--local"]
+    words = [program, "--client", host, *store, *(["--wake"] if wish.wake else [])]
+    hooks = {event: [_handler(words, TIMEOUT_SECONDS)] for event in EVENTS}
+    if host == "codex":
+        hooks["SessionEnd"] = [_handler(words, CODEX_SESSION_END_SECONDS)]
+    if wish.wake:
+        waiter = _handler(
+            [*words, "--waiter"], WAITER_SECONDS if host == "claude" else TIMEOUT_SECONDS
+        )
+        hooks["Stop"].append({**waiter, "asyncRewake": True} if host == "claude" else waiter)
+    return hooks
+
+
+def place_hooks(plan: Plan, path: Path, wanted: dict[str, list[Entry]]) -> None:
+    """With nothing wanted, this removes them."""
+    file = JsonFile(plan, path)
+    for event in dict.fromkeys([*wanted, *file.object_at(("hooks",))]):
+        if event not in wanted and not isinstance(file.get(("hooks", event)), list):
+            continue
+        handlers, places = wanted.get(event, []), _places(file, event)
+        for place, handler in zip(places, handlers, strict=False):
+            file.put(place, handler)
+        for place in reversed(places[len(handlers) :]):
+            is_alone = len(file.list_at(place[:-1])) == 1
+            file.take_out(place[:-2] if is_alone else place)
+        for handler in handlers[len(places) :]:
+            groups = file.list_at(("hooks", event))
+            file.put(("hooks", event, len(groups)), {"hooks": [handler]})
+
+
+def installed_commands(plan: Plan, path: Path) -> dict[str, str]:
+    """For each event that has a hook of ours, its command."""
+    file = JsonFile(plan, path)
+    places = {event: _places(file, event) for event in EVENTS}
+    return {
+        event: str(file.get((*found[0], "command"))) for event, found in places.items() if found
+    }
+
+
+def shell_line(words: list[str], platform: str = sys.platform) -> str:
+    """On Windows, double quotes are what both cmd and Git Bash understand."""
+    if platform != "win32":
+        return shlex.join(words)
+    return " ".join(word if re.fullmatch(r"[\w@+:./-]+", word) else f'"{word}"' for word in words)
+
+
+def _handler(words: list[str], seconds: int) -> Entry:
+    return {"type": "command", "command": shell_line(words), "timeout": seconds}
+
+
+def _places(file: JsonFile, event: str) -> list[Keys]:
+    places: list[Keys] = []
+    for number, group in enumerate(file.list_at(("hooks", event))):
+        handlers = group.get("hooks") if isinstance(group, dict) else None
+        for position, handler in enumerate(handlers if isinstance(handlers, list) else []):
+            if _is_ours(handler):
+                places.append(("hooks", event, number, "hooks", position))
+    return places
+
+
+def _is_ours(handler: JsonValue) -> bool:
+    command = handler.get("command") if isinstance(handler, dict) else None
+    return isinstance(command, str) and _OURS.search(command) is not None

@@ -1,0 +1,57 @@
+"""The coding hosts, and where each keeps its configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from murmur_endpoint.variables import Surroundings
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    title: str
+    config: Path
+    # The key under which it lists MCP servers.
+    servers_key: str
+    # If one of these exists, the host is in use here.
+    traces: tuple[Path, ...]
+    hooks: Path | None = None
+    # Standing instructions, for a host without hooks.
+    instructions: Path | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return any(path.exists() for path in (self.config, *self.traces))
+
+
+def hosts_in(around: Surroundings) -> list[Host]:
+    def folder(variable: str, default: Path) -> Path:
+        chosen = around.get(variable)
+        return around.path(chosen) if chosen else default
+
+    home = around.home
+    claude = folder("CLAUDE_CONFIG_DIR", home / ".claude")
+    claude_config = folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
+    codex = folder("CODEX_HOME", home / ".codex")
+    opencode = folder("XDG_CONFIG_HOME", home / ".config") / "opencode"
+    # OpenCode reads both, and this one last.
+    commented = opencode / "opencode.jsonc"
+    opencode_config = commented if commented.exists() else opencode / "opencode.json"
+    fx, cursor = home / ".fx", home / ".cursor"
+    return [
+        Host(
+            "claude",
+            "Claude Code",
+            claude_config,
+            "mcpServers",
+            (claude,),
+            claude / "settings.json",
+        ),
+        Host(
+            "codex", "Codex", codex / "config.toml", "mcp_servers", (codex,), codex / "hooks.json"
+        ),
+        Host("fx", "fx", fx / "mcp.json", "mcp", (fx,), instructions=fx / "AGENTS.md"),
+        Host("opencode", "OpenCode", opencode_config, "mcp", (opencode,)),
+        Host("cursor", "Cursor", cursor / "mcp.json", "mcpServers", (cursor,)),
+        Host("pi", "Pi", home / ".config" / "mcp" / "mcp.json", "mcpServers", (home / ".pi",)),
+    ]

@@ -1,0 +1,107 @@
+"""Plans `murmur setup`, and its undoing."""
+
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from murmur.errors import Misconfigured
+from murmur_endpoint.choice import Choice, choice_in, config_path, with_choice
+from murmur_endpoint.setup.entries import Wish, is_from_setup, wanted_entry
+from murmur_endpoint.setup.entry_file import entry_file
+from murmur_endpoint.setup.hooks import place_hooks, wanted_hooks
+from murmur_endpoint.setup.hosts import Host
+from murmur_endpoint.setup.instructions import place_block, remove_block
+from murmur_endpoint.setup.plan import Plan
+from murmur_endpoint.setup.reconciling import Conflict, changes_store, reconcile
+
+_ADVICE = {
+    "codex": "Codex runs hooks only once you approve them: start it, or type /hooks, and review.",
+    "fx": "`fx acp` needs the entry from its editor, or from a workspace's .mcp.json.",
+    "pi": "Pi needs a third party's adapter to speak MCP: pi install npm:pi-mcp-adapter",
+}
+
+
+@dataclass
+class Setup:
+    home: Path
+    plan: Plan = field(default_factory=Plan)
+    advice: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._config = config_path(self.home)
+        self._earlier = choice_in(self.plan.read(self._config), self._config)
+        self.plan.created.update(self._earlier.created if self._earlier else ())
+
+    def install(self, hosts: list[Host], wish: Wish) -> None:
+        for host in hosts:
+            before = len(self.plan.changes)
+            self._place_entry(host, wish)
+            if host.hooks:
+                place_hooks(self.plan, host.hooks, wanted_hooks(host.name, wish))
+            if host.instructions:
+                place_block(self.plan, host.instructions)
+            if host.name in _ADVICE and len(self.plan.changes) > before:
+                self.advice.append(_ADVICE[host.name])
+        if wish.wake and not any(host.hooks for host in hosts):
+            self.advice.append("--wake had no effect: only Claude Code and Codex can be woken.")
+        self.plan.will_create(self._config)
+        names = {*(self._earlier.hosts if self._earlier else ()), *(host.name for host in hosts)}
+        choice = Choice(
+            mode="hosted" if wish.url else "local",
+            url=wish.url,
+            tools=wish.tools,
+            wake=wish.wake,
+            hosts=sorted(names),
+            created=sorted(self.plan.created),
+        )
+        self._record(choice)
+
+    def remove(self, hosts: list[Host]) -> None:
+        for host in hosts:
+            file = entry_file(self.plan, host)
+            if isinstance(file.existing, dict) and is_from_setup(host.name, file.existing):
+                file.take_out()
+            elif file.existing is not None:
+                self.advice.append(f"Setup did not write the entry in {host.config}, so it stays.")
+            if host.hooks:
+                place_hooks(self.plan, host.hooks, {})
+            if host.instructions:
+                remove_block(self.plan, host.instructions)
+        if self._earlier:
+            left = sorted(set(self._earlier.hosts) - {host.name for host in hosts})
+            update = {"hosts": left, "created": sorted(self.plan.created)}
+            self._record(self._earlier.model_copy(update=update) if left else None)
+
+    def _place_entry(self, host: Host, wish: Wish) -> None:
+        file, entry = entry_file(self.plan, host), wanted_entry(host.name, wish)
+        if file.existing is not None:
+            existing = file.existing if isinstance(file.existing, dict) else {}
+            if changes_store(host.name, existing, entry):
+                self.advice.append(
+                    f"{host.title} moves to another store. Mail stays in the old one."
+                )
+            try:
+                entry = reconcile(host.name, existing, entry, file.spread_keys)
+            except Conflict as conflict:
+                if not wish.replace:
+                    raise Misconfigured(
+                        f"The entry named murmur in {host.config} {conflict}. "
+                        "Nothing was changed; pass --replace to overwrite it."
+                    ) from None
+        file.put(entry)
+
+    def _record(self, choice: Choice | None) -> None:
+        self.plan.write(
+            self._config, with_choice(self.plan.read(self._config), self._config, choice)
+        )
+
+
+def own_executable(name: str) -> Path:
+    """This installation's, by a path that needs no PATH."""
+    folders = [Path(sysconfig.get_path("scripts")), Path(sys.argv[0]).resolve().parent]
+    for folder in folders:
+        if found := shutil.which(name, path=folder):
+            return Path(found).absolute()
+    raise Misconfigured(f"This installation has no {name}. Install Murmur again.")

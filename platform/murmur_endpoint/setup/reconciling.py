@@ -1,0 +1,75 @@
+"""What becomes of an entry named murmur that is there already."""
+
+from urllib.parse import urlsplit
+
+from murmur_endpoint.setup.entries import TOKEN, Entry, is_from_setup, is_local, url_of
+
+# Other ways to authenticate, which would compete with ours.
+_AUTHENTICATION = frozenset(
+    {"auth", "oauth", "bearerToken", "bearerTokenEnv", "bearer_token", "bearer_token_env"}
+)
+# Repository and branch are a session's, so in a user's configuration they are wrong.
+_OUR_HEADERS = frozenset(
+    {"authorization", "x-murmur-client", "x-murmur-tools", "x-murmur-repository", "x-murmur-branch"}
+)
+
+
+class Conflict(Exception):
+    """The message says how the entry differs."""
+
+
+def reconcile(host: str, existing: Entry, wanted: Entry, spread_keys: frozenset[str]) -> Entry:
+    url = url_of(wanted)
+    if url is None and is_local(existing):
+        return _refreshed_local(existing, wanted)
+    if url is not None and _is_at(existing, url):
+        if host == "codex":
+            _check_codex(existing, spread_keys)
+        return _refreshed_http(host, existing, wanted)
+    if is_from_setup(host, existing) or (url and url_of(existing) == _setup_url(url)):
+        return wanted
+    raise Conflict("leads somewhere else, and setup did not write it")
+
+
+def changes_store(host: str, existing: Entry, wanted: Entry) -> bool:
+    return is_from_setup(host, existing) and url_of(existing) != url_of(wanted)
+
+
+def _is_at(entry: Entry, url: str) -> bool:
+    is_streamable = entry.get("type") in (None, "http", "streamable-http", "remote")
+    return is_streamable and "command" not in entry and (url_of(entry) or "").rstrip("/") == url
+
+
+def _setup_url(url: str) -> str:
+    return urlsplit(url)._replace(path="/setup/mcp").geturl()
+
+
+def _refreshed_local(existing: Entry, wanted: Entry) -> Entry:
+    entry = {**existing, **wanted}
+    theirs, ours = existing.get("env_vars"), wanted.get("env_vars")
+    if isinstance(theirs, list) and isinstance(ours, list):
+        entry["env_vars"] = [*theirs, *(name for name in ours if name not in theirs)]
+    return entry
+
+
+def _refreshed_http(host: str, existing: Entry, wanted: Entry) -> Entry:
+    key = "http_headers" if host == "codex" else "headers"
+    custom = {k: v for k, v in _headers(existing, key).items() if k.lower() not in _OUR_HEADERS}
+    kept = {name: value for name, value in existing.items() if name not in _AUTHENTICATION}
+    return {**kept, **wanted, key: {**custom, **_headers(wanted, key)}}
+
+
+def _check_codex(existing: Entry, spread_keys: frozenset[str]) -> None:
+    if existing.get("bearer_token_env_var", TOKEN) != TOKEN:
+        raise Conflict("takes its token from another variable")
+    headers = {name.lower(): value for name, value in _headers(existing, "http_headers").items()}
+    if headers.get("x-murmur-client", "codex") != "codex":
+        raise Conflict("names another client")
+    # Codex itself writes `tools`, when the user approves a tool for good.
+    if spread := spread_keys - {"tools"}:
+        raise Conflict(f"has a sub-table, {min(spread)}")
+
+
+def _headers(entry: Entry, key: str) -> Entry:
+    headers = entry.get(key)
+    return headers if isinstance(headers, dict) else {}

@@ -1,0 +1,62 @@
+"""`murmur-mcp`: Murmur's tools on a local store, with no server and no token."""
+
+import asyncio
+import gc
+import os
+import re
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from murmur.local.opening import local_call, open_local
+from murmur.logs import configure_logs
+from murmur.tools.context import Context
+from murmur_endpoint.checkout import Checkout
+from murmur_endpoint.stores import local_store
+from murmur_endpoint.variables import Surroundings
+from murmur_mcp.stdio import StdioServer, claim_stdout
+
+_HOST_MARKS = {
+    "claude": ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
+    "codex": ("CODEX_THREAD_ID", "CODEX_CI", "CODEX_WORKING_DIR"),
+}
+
+
+def serve_stdio(client: str | None, tools: str | None) -> None:
+    flags = {"MURMUR_CLIENT": client, "MURMUR_TOOLS": tools}
+    environment = {**os.environ, **{name: value for name, value in flags.items() if value}}
+    asyncio.run(_serve(Surroundings.of(environment, Path.cwd())))
+
+
+async def _serve(around: Surroundings) -> None:
+    output = claim_stdout()
+    settings, variables = around.settings(), around.variables
+    configure_logs(settings, "murmur-mcp")
+    checkout = Checkout.at(around.directory, around)
+    host = variables.client or _host_in(around)
+
+    def context_of(client_name: str | None) -> Context:
+        checkout.follow_head(around)
+        return _context(
+            variables.repository or checkout.repository,
+            variables.branch or checkout.branch,
+            host or client_name,
+        )
+
+    async with open_local(local_store(around, checkout.main_worktree), settings) as service:
+        call = replace(local_call(service), core_tools_only=variables.tools == "core")
+        server = StdioServer(call, context_of, output, variables.agent_id or variables.alias)
+        gc.freeze()
+        await server.run()
+
+
+def _host_in(around: Surroundings) -> str | None:
+    marked = (host for host, marks in _HOST_MARKS.items() if any(map(around.get, marks)))
+    return next(marked, None)
+
+
+@lru_cache(maxsize=8)
+def _context(repository: str, branch: str, client_name: str | None) -> Context:
+    words = re.sub(r"[^a-z0-9]+", "-", (client_name or "").lower())
+    client = words.lstrip("0123456789-")[:32].rstrip("-") or "mcp"
+    return Context(repository=repository, branch=branch, client=client)

@@ -1,0 +1,98 @@
+"""The variables that programs on an agent's machine read. `.env.example` lists them too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from murmur.settings import Interval, Settings, read_variables
+from murmur.tools.fields import AgentId, Branch, Client, Repository, ShortText
+from murmur_endpoint import places
+
+Lowercase = BeforeValidator(lambda text: str(text).lower())
+ToolList = Literal["all", "core"]
+
+
+class Variables(BaseModel):
+    """An agent's machine"""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    api_token: str | None = Field(default=None, repr=False)
+    """The token that hosts, hooks and commands send to the server."""
+    mcp_url: str | None = None
+    """The server's /mcp endpoint, where no --url is given."""
+    db_path: Path | None = None
+    """Local mode's SQLite file. MURMUR_DATABASE_URL outranks it."""
+    repository: Repository | None = None
+    """owner/name, in place of the one that git's remote gives."""
+    branch: Branch | None = None
+    """In place of git's current branch."""
+    client: Annotated[Client, Lowercase] | None = None
+    """The coding host's name, for murmur-mcp without --client."""
+    tools: Annotated[ToolList, Lowercase] = "all"
+    """core makes murmur-mcp list only the everyday tools."""
+    alias: AgentId | None = None
+    """The agent id that hooks register, in place of the one that they derive."""
+    agent_id: AgentId | None = None
+    """This session's agent id. Claude Code's hook exports it."""
+    role: ShortText | None = None
+    """The job that hooks register, such as reviewer."""
+    machine_id: str | None = None
+    """In place of the host name in derived agent ids."""
+    workspace_id: str | None = None
+    """In place of the worktree's folder name in derived agent ids."""
+    cache_dir: Path | None = None
+    """Where hooks keep their state. Default: murmur/hooks in the user's cache."""
+    hook_timeout_ms: Annotated[int, Field(ge=1)] = 2000
+    """How long a hook may run."""
+    hook_debounce_ms: Annotated[int, Field(ge=0)] | None = None
+    """Least time between two looks at the inbox. Default: 0 through the daemon, else 10000."""
+    hook_debug: bool = False
+    """1 makes a failing hook say why on stderr."""
+    daemon: Literal["on", "off"] = "on"
+    """off makes each hook work in its own process."""
+    daemon_idle_seconds: Annotated[float, Field(gt=0)] = 1800
+    """How long the daemon outlives its last event."""
+    max_wakes: Annotated[int, Field(ge=1, le=1000)] = 6
+    """Most wakes of one agent within the window, without a prompt from its user."""
+    wake_window_seconds: Interval = 600
+    """That window."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """A process's environment and directory. The daemon works in those of each hook in turn."""
+
+    environment: Mapping[str, str]
+    directory: Path
+    variables: Variables
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str], directory: Path) -> Self:
+        return cls(environment, directory, read_variables(Variables, environment))
+
+    @property
+    def home(self) -> Path:
+        return Path(places.home(self.environment))
+
+    @property
+    def cache(self) -> Path:
+        return Path(places.cache_folder(self.environment))
+
+    def get(self, name: str) -> str | None:
+        return places.variable(self.environment, name)
+
+    def path(self, written: str | Path) -> Path:
+        path = Path(written)
+        return (
+            self.home.joinpath(*path.parts[1:])
+            if path.parts[:1] == ("~",)
+            else self.directory / path
+        )
+
+    def settings(self) -> Settings:
+        # Nothing here listens, and PORT is often some other program's.
+        return read_variables(Settings, self.environment, port=0)

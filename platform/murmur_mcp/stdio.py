@@ -1,0 +1,157 @@
+"""MCP over stdin and stdout, for one client and in either protocol era."""
+
+import asyncio
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from typing import BinaryIO
+from uuid import uuid4
+
+from mcp_types import INVALID_REQUEST, PROTOCOL_VERSION_META_KEY
+
+from murmur.errors import Unavailable
+from murmur.subscriptions.feed import RETRY_SECONDS, stored_feed
+from murmur.subscriptions.subscribing import unsubscribe_all
+from murmur.tools.call import Call
+from murmur.tools.context import Context
+from murmur_mcp.dispatch import Dispatcher
+from murmur_mcp.messages import BadMessage, Message, parse
+from murmur_mcp.protocol import ASSUMED, Protocol, modern_protocol
+from murmur_mcp.server import MurmurServer
+from murmur_mcp.subscriptions import relay
+
+# For answers that are under way when stdin closes.
+FINISH_SECONDS = 2
+
+
+def claim_stdout() -> BinaryIO:
+    """The protocol's own stdout. Whatever else is printed from now on goes to stderr."""
+    protocol = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return protocol
+
+
+class StdioServer:
+    def __init__(
+        self,
+        call: Call,
+        context_of: Callable[[str | None], Context],
+        output: BinaryIO,
+        agent_id: str | None = None,
+    ) -> None:
+        """`context_of` takes the client's name. It is asked each time, as branches change."""
+        self._connection_id = str(uuid4())
+        self._call = replace(call, connection_id=self._connection_id)
+        self._context_of = context_of
+        self._output = output
+        self._dispatcher = Dispatcher(MurmurServer(agent_id))
+        self._session = ASSUMED
+        self._closed = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        # Requests that stay open, by id, and under None the session's stream of news.
+        self._lasting: dict[str | int | None, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        """Until stdin closes."""
+        # A thread, since not every system can poll a pipe.
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=self._read_lines, args=[loop], daemon=True).start()
+        try:
+            await self._closed.wait()
+        finally:
+            for task in self._lasting.values():
+                task.cancel()
+            if self._tasks:
+                await asyncio.wait(self._tasks, timeout=FINISH_SECONDS)
+            with suppress(Unavailable, TimeoutError):
+                await asyncio.wait_for(
+                    unsubscribe_all(self._call, self._connection_id), FINISH_SECONDS
+                )
+
+    def _read_lines(self, loop: asyncio.AbstractEventLoop) -> None:
+        longest = self._call.settings.max_request_bytes
+        # Not sys.stdin, whose lock would hang the interpreter's exit while this thread reads.
+        with (
+            suppress(OSError, RuntimeError),
+            open(sys.stdin.fileno(), "rb", closefd=False) as lines,
+        ):
+            while line := lines.readline(longest + 1):
+                if len(line) <= longest:
+                    loop.call_soon_threadsafe(self._receive, line)
+                    continue
+                while line and not line.endswith(b"\n"):
+                    line = lines.readline(longest)
+                problem = f"The message is over {longest} bytes. Send less in one call."
+                loop.call_soon_threadsafe(self._refuse, BadMessage(INVALID_REQUEST, problem))
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._closed.set)
+
+    def _receive(self, line: bytes) -> None:
+        if line.isspace():
+            return
+        try:
+            message = parse(line)
+            if message.request_id is not None:
+                self._begin(message, self._protocol_of(message))
+            elif message.method == "notifications/cancelled":
+                self._cancel(message.params.get("requestId"))
+        except BadMessage as error:
+            self._refuse(error)
+
+    def _protocol_of(self, message: Message) -> Protocol:
+        meta = message.params.get("_meta")
+        is_modern = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
+        return modern_protocol(message) if is_modern else self._session
+
+    def _begin(self, message: Message, protocol: Protocol) -> None:
+        task = self._start(self._answer(message, protocol))
+        if message.stays_open(self._call.service.registry):
+            self._lasting[message.request_id] = task
+            task.add_done_callback(lambda _: self._lasting.pop(message.request_id, None))
+
+    def _cancel(self, request_id: object) -> None:
+        if isinstance(request_id, str | int) and request_id in self._lasting:
+            self._lasting[request_id].cancel()
+
+    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _answer(self, message: Message, protocol: Protocol) -> None:
+        info = protocol.client_info
+        name = info.get("name") if isinstance(info, dict) else None
+        call = replace(
+            self._call, context=self._context_of(name if isinstance(name, str) else None)
+        )
+        reply = await self._dispatcher.reply(call, message, protocol, self._notify)
+        self._write(reply.text)
+        if reply.negotiated:
+            self._session = Protocol(reply.negotiated, client_info=message.params["clientInfo"])
+            if None not in self._lasting and not self._closed.is_set():
+                self._lasting[None] = self._start(self._tell_news())
+
+    async def _tell_news(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                async with stored_feed(self._call, self._connection_id) as feed:
+                    await relay(feed, self._notify)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _notify(self, text: str) -> None:
+        self._write(text)
+
+    def _refuse(self, error: BadMessage) -> None:
+        self._write(json.dumps(error.reply))
+
+    def _write(self, text: str) -> None:
+        try:
+            self._output.write(f"{text}\n".encode())
+            self._output.flush()
+        except OSError:
+            self._closed.set()

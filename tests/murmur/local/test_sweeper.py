@@ -1,0 +1,13 @@
+from murmur.clock import DAY, MINUTE
+from murmur.local.sweeper import Sweeper
+
+
+async def test_one_process_sweeps_until_it_falls_silent(team, settings, clock):
+    first, second = (Sweeper(team.store, team.new_call().access, settings) for _ in range(2))
+    await team.join("ada")
+    assert (await first.run_if_ours(), await second.run_if_ours()) == (True, False)
+    clock.advance(MINUTE)
+    assert (await second.run_if_ours(), await first.run_if_ours()) == (False, True)
+    clock.advance(30 * DAY)
+    assert (await second.run_if_ours(), await first.run_if_ours()) == (True, False)
+    assert (await team.agent("ada"))["close_reason"] == "dormant"

@@ -1,0 +1,223 @@
+import asyncio
+import hashlib
+import json
+import stat
+from pathlib import Path
+
+import pytest
+
+from murmur_embedded.ports import free_ports
+from tests.support.machines import POSIX_ONLY, agent_id_in
+from tests.support.teams import contents
+from tests.support.waiting import soon
+
+RECORDED = Path(__file__).parents[1] / "recorded"
+# Codex refuses an output with any other key.
+CODEX_KEYS = {"hookSpecificOutput", "systemMessage"}
+
+
+def recorded(client, machine):
+    text = (RECORDED / f"{client}.jsonl").read_text()
+    return [
+        json.loads(line) for line in text.replace("/home/dev", machine.home.as_posix()).splitlines()
+    ]
+
+
+def event(name, cwd, session_id="one", **fields):
+    return {"hook_event_name": name, "session_id": session_id, "cwd": cwd, **fields}
+
+
+def sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.fixture(params=["local", pytest.param("hosted", marks=pytest.mark.servers)])
+def store(request, machine):
+    """The hook's flags, and a peer on the same store."""
+    if request.param == "local":
+        return ["--local"], request.getfixturevalue("neighbour")
+    machine.environment["MURMUR_API_TOKEN"] = request.getfixturevalue("tenant").worker.secret
+    origin = request.getfixturevalue("replica").origin
+    return ["--url", f"{origin}/mcp"], request.getfixturevalue("agent")
+
+
+@pytest.mark.parametrize(
+    "daemon", [False, pytest.param(True, marks=POSIX_ONLY)], ids=["alone", "daemon"]
+)
+@pytest.mark.parametrize("client", ["claude", "codex"])
+async def test_a_recorded_session(machine, store, client, daemon):
+    flags, peer = store
+    root = machine.repository()
+    start, prompt, tool_use, stop, end, *_ = recorded(client, machine)
+    if daemon:
+        await machine.use_daemon()
+    await peer.join("peer")
+    await peer.post_notice(actor_id="peer", kind="handoff", content="peer's words")
+
+    async def fire(recorded_event):
+        return await machine.hook(recorded_event, *flags, client=client)
+
+    greeting = await fire(start)
+    me = f"box:{client}:shop:{sha256(f'{root}{chr(0)}' + start['session_id'])[:10]}"
+    assert agent_id_in(greeting) == me
+    context = {"repository": "acme/shop", "branch": "main", "client": client}
+    assert json.dumps(context) in greeting["hookSpecificOutput"]["additionalContext"]
+    assert greeting["systemMessage"] == "Murmur: 1 open notice."
+    agent = await peer.agent(me)
+    assert (agent["state"], agent["display_name"]) == ("active", f"{client} on box (shop)")
+    assert agent["metadata"].items() >= {**context, "machine": "box", "workspace": "shop"}.items()
+    assert await fire(prompt) is None
+
+    await peer.send("peer", me, "peer's words")
+    news = await fire(tool_use)
+    assert news["hookSpecificOutput"]["hookEventName"] == "PostToolUse"
+    assert "get_messages" in news["hookSpecificOutput"]["additionalContext"]
+    assert news["systemMessage"] == "Murmur: 1 unread message from peer."
+    assert set(news) == CODEX_KEYS | ({"terminalSequence"} if client == "claude" else set())
+    assert "peer's words" not in json.dumps([greeting, news])
+    assert await fire(tool_use) is None
+
+    assert await fire(stop) is None
+    assert (await peer.agent(me))["state"] == "inactive"
+    assert await fire(end) is None
+    assert (await peer.agent(me))["close_reason"] == "session_end"
+    assert contents(await peer.get_messages(agent_id=me)) == ["peer's words"]
+
+
+async def test_a_session_that_moves_or_is_resumed_is_the_same_agent(machine, neighbour):
+    root, elsewhere = machine.repository(), machine.repository("other", None)
+    me = agent_id_in(await machine.hook(event("SessionStart", root / "sub")))
+    await neighbour.send(me, me)
+    machine.git(root, "switch", "--create", "later")
+    assert agent_id_in(await machine.hook(event("PostToolUse", elsewhere))) == me
+    assert (await neighbour.agent(me))["metadata"]["branch"] == "later"
+
+    await machine.hook(event("SessionEnd", elsewhere))
+    resumed = await machine.hook(event("SessionStart", elsewhere, source="resume"))
+    assert (agent_id_in(resumed), (await neighbour.agent(me))["generation"]) == (me, 1)
+    assert "1 unread message" in resumed["systemMessage"]
+
+
+async def test_after_clear_the_successor_has_the_inbox_and_no_twin(machine, neighbour):
+    root = machine.repository()
+    me = agent_id_in(await machine.hook(event("SessionStart", root)))
+    await neighbour.send(me, me)
+    await machine.hook(event("SessionEnd", root, reason="clear"))
+    successor = await machine.hook(event("SessionStart", root, "two", source="clear"))
+    assert agent_id_in(successor) == me
+    assert "1 unread message" in successor["systemMessage"]
+    assert agent_id_in(await machine.hook(event("SessionStart", root, source="resume"))) != me
+
+
+async def test_two_idle_sessions_in_one_checkout_find_and_mail_each_other(machine):
+    root, ids = machine.repository(), []
+    for session_id in ("one", "two"):
+        ids.append(agent_id_in(await machine.hook(event("SessionStart", root, session_id))))
+        await machine.hook(event("Stop", root, session_id, stop_hook_active=True))
+    async with machine.stdio_agent(root) as first:
+        idle = [each["agent_id"] for each in (await first.list_agents())["idle_agents"]]
+        assert sorted(idle) == sorted(set(ids))
+        assert (await first.send(*ids))["recipient_state"] == "inactive"
+    news = await machine.hook(event("UserPromptSubmit", root, "two"))
+    assert news["systemMessage"] == f"Murmur: 1 unread message from {ids[0]}."
+
+
+async def test_a_subagent_neither_takes_its_parents_news_nor_ends_it(machine, neighbour):
+    me = agent_id_in(await machine.hook(event("SessionStart", machine.home)))
+    await neighbour.send(me, me)
+    for name in ("PostToolUse", "Stop", "SubagentStop", "SessionEnd"):
+        assert await machine.hook(event(name, machine.home, agent_id="helper")) is None
+    assert (await neighbour.agent(me))["state"] == "active"
+    assert await machine.hook(event("PostToolUse", machine.home)) is not None
+
+
+async def test_without_the_daemon_looks_are_debounced_until_a_turn_ends(machine, neighbour):
+    machine.environment["MURMUR_HOOK_DEBOUNCE_MS"] = "600000"
+    me = agent_id_in(await machine.hook(event("SessionStart", machine.home)))
+    await neighbour.send(me, me)
+    assert await machine.hook(event("PostToolUse", machine.home)) is None
+    await machine.hook(event("Stop", machine.home))
+    assert await machine.hook(event("UserPromptSubmit", machine.home)) is not None
+
+
+@POSIX_ONLY
+async def test_the_cache_files_and_the_exported_id(machine):
+    exports = machine.home / "exports.sh"
+    start = event("SessionStart", machine.home)
+    await machine.hook(start, MURMUR_ALIAS="reviewer", CLAUDE_ENV_FILE=str(exports))
+    assert exports.read_text() == "export MURMUR_AGENT_ID=reviewer\n"
+    key = f"hook-{sha256('one')[:40]}"
+    progress = machine.cache / f"claude-{sha256('reviewer')[:12]}.json"
+    membership = machine.cache / f"claude-{sha256(f'reviewer{chr(0)}{key}')[:24]}.session.json"
+    assert set(json.loads(progress.read_text())) == {"lastCheckedAt", "lastNotifiedInboxVersion"}
+    assert json.loads(membership.read_text()) == {"generation": 1}
+    assert stat.S_IMODE(progress.stat().st_mode) == 0o600
+
+    for path in machine.cache.iterdir():
+        path.write_text("{damaged")
+    assert await machine.hook(event("PostToolUse", machine.home), MURMUR_ALIAS="reviewer") is None
+    await machine.hook(event("SessionEnd", machine.home), MURMUR_ALIAS="reviewer")
+    assert not progress.exists()
+    assert not membership.exists()
+
+
+async def test_empty_stdin_is_a_start_that_nothing_can_end(machine, neighbour):
+    finished = await machine.run("murmur-hook", "--client", "codex", MURMUR_WORKSPACE_ID="-ü a!")
+    me = agent_id_in(json.loads(finished.stdout))
+    assert me == f"box:codex:a-:{sha256(str(machine.home))[:10]}"
+    ended = await machine.run(
+        "murmur", "hook", "SessionEnd", "codex", "--local", MURMUR_WORKSPACE_ID="-ü a!"
+    )
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "", "")
+    assert (await neighbour.agent(me))["state"] == "active"
+
+
+@pytest.mark.parametrize("stdin", [b"\xff\x00garbage", b"[]", b'{"cwd":', b"[" * 100_000], ids=len)
+async def test_garbage_is_met_with_silence(machine, stdin):
+    finished = await machine.run(
+        "murmur-hook", "--client", "claude", stdin=stdin, MURMUR_HOOK_DEBUG=""
+    )
+    assert (finished.returncode, finished.stdout, finished.stderr) == (0, "", "")
+
+
+async def test_bad_flags_exit_0_and_debugging_says_why(machine):
+    finished = await machine.run("murmur-hook", "--client", "emacs")
+    assert (finished.returncode, finished.stdout) == (0, "")
+    assert "--client" in finished.stderr
+
+
+async def test_without_a_token_only_the_start_warns(machine):
+    flags = ("--url", f"http://127.0.0.1:{free_ports(1)[0]}/mcp")
+    warning = await machine.hook(event("SessionStart", machine.home), *flags)
+    assert list(warning) == ["systemMessage"]
+    assert "MURMUR_API_TOKEN is unset" in warning["systemMessage"]
+    assert (
+        await machine.hook(event("PostToolUse", machine.home), *flags, MURMUR_HOOK_DEBUG="") is None
+    )
+
+
+@pytest.mark.parametrize(
+    "daemon", [False, pytest.param(True, marks=POSIX_ONLY)], ids=["alone", "daemon"]
+)
+async def test_a_server_that_never_answers_holds_no_hook(machine, daemon):
+    if daemon:
+        await machine.use_daemon()
+    del machine.environment["MURMUR_HOOK_TIMEOUT_MS"]
+    held = []
+    async with await asyncio.start_server(
+        lambda _, writer: held.append(writer), "127.0.0.1", 0
+    ) as server:
+        flags = ("--url", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp")
+        start = event("SessionStart", machine.home)
+        assert (
+            await soon(machine.hook(start, *flags, MURMUR_API_TOKEN="x", MURMUR_HOOK_DEBUG=""))
+            is None
+        )
+        for writer in held:
+            writer.close()
+
+
+async def test_a_stdin_that_never_closes_holds_no_hook(machine):
+    hook = await machine.start("murmur-hook", "--client", "claude", MURMUR_HOOK_TIMEOUT_MS="100")
+    assert await soon(hook.wait()) == 0
+    hook.stdin.close()

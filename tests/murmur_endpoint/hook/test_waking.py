@@ -1,0 +1,172 @@
+import asyncio
+import json
+import sys
+
+import psutil
+import pytest
+
+from murmur_endpoint.daemon import control
+from tests.support.machines import POSIX_ONLY
+from tests.support.standins import HOOK_FILES, StandIn
+from tests.support.teams import contents
+from tests.support.waiting import eventually, soon
+
+pytestmark = POSIX_ONLY
+
+BOTH_HOSTS = pytest.mark.parametrize("client", ["claude", "codex"])
+ONE_MESSAGE = "Murmur: you have 1 unread message. Call get_messages."
+# A host that runs one hook and then stays until it is killed.
+MORTAL_HOST = """
+import subprocess, sys
+hook = subprocess.Popen(sys.argv[1], shell=True, stdin=subprocess.PIPE)
+hook.stdin.write(sys.argv[2].encode())
+hook.stdin.close()
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+async def begin(machine, neighbour):
+    setup = await machine.run(
+        "murmur", "setup", "--user", "--local", "--wake", "--claude", "--codex"
+    )
+    assert setup.returncode == 0
+    await neighbour.join("peer")
+    sessions = []
+
+    async def begin(client):
+        sessions.append(await StandIn(machine, client).begin())
+        return sessions[-1]
+
+    yield begin
+    for session in sessions:
+        await session.end()
+    await eventually(lambda: not waiters(machine))
+
+
+def waiters(machine):
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "environ", "name"])
+        if "--waiter" in (process.info["cmdline"] or [])
+        and (process.info["environ"] or {}).get("HOME") == str(machine.home)
+    ]
+
+
+async def until_wakeable(peer, session, expected=True):
+    async def is_as_expected():
+        return (await peer.agent(session.agent_id))["wakeable"] == expected
+
+    await eventually(is_as_expected)
+
+
+@BOTH_HOSTS
+@pytest.mark.parametrize("daemon", [False, True], ids=["alone", "daemon"])
+async def test_mail_wakes_an_idle_agent_once(machine, neighbour, begin, client, daemon):
+    if daemon:
+        await machine.use_daemon()
+    session = await begin(client)
+    assert not waiters(machine)
+    await session.fire("Stop")
+    await until_wakeable(neighbour, session)
+    assert (await neighbour.agent(session.agent_id))["state"] == "active"
+
+    await neighbour.send("peer", session.agent_id, "$(peer's words)")
+    await session.until_woken(1)
+    (news,) = await session.fire("UserPromptSubmit", prompt=session.wakes[0])
+    assert "1 unread" in news["systemMessage"]
+    assert not (await neighbour.agent(session.agent_id))["wakeable"]
+
+    # The agent ignores the mail, and that wakes it no second time.
+    await session.fire("Stop", stop_hook_active=True)
+    await until_wakeable(neighbour, session)
+    await session.end()
+    assert session.wakes == [ONE_MESSAGE]
+    assert contents(await neighbour.get_messages(agent_id=session.agent_id)) == ["$(peer's words)"]
+
+
+@BOTH_HOSTS
+async def test_ten_stops_leave_one_waiter_which_outlives_the_daemon(
+    machine, neighbour, begin, client
+):
+    await machine.use_daemon()
+    session = await begin(client)
+    for _ in range(10):
+        await session.fire("Stop")
+    await eventually(lambda: len(waiters(machine)) == 1)
+    await until_wakeable(neighbour, session)
+    control.stop(machine.environment)
+    await neighbour.send("peer", session.agent_id)
+    await session.until_woken(1)
+    await eventually(lambda: not waiters(machine))
+    assert session.wakes == [ONE_MESSAGE]
+    machine.environment["MURMUR_DAEMON"] = "off"
+
+
+@BOTH_HOSTS
+async def test_a_waiter_ends_with_its_host(machine, neighbour, begin, client):
+    session = await begin(client)
+    command = machine.json(HOOK_FILES[client])["hooks"]["Stop"][1]["hooks"][0]["command"]
+    stop = json.dumps({"hook_event_name": "Stop", "session_id": session.session_id})
+    host = await machine.start(sys.executable, "-c", MORTAL_HOST, command, stop)
+    await until_wakeable(neighbour, session)
+    host.kill()
+    await soon(host.communicate())
+    await eventually(lambda: not waiters(machine))
+    agent = await neighbour.agent(session.agent_id)
+    assert (agent["state"], agent["wakeable"]) == ("inactive", False)
+
+
+async def test_claude_in_print_mode_gets_no_waiter(machine, neighbour, begin):
+    machine.environment["CLAUDE_CODE_ENTRYPOINT"] = "sdk-cli"
+    session = await begin("claude")
+    await session.fire("Stop")
+    await soon(asyncio.gather(*session.waiters))
+    assert (await neighbour.agent(session.agent_id))["state"] == "inactive"
+
+
+async def test_a_ring_of_auto_repliers_stops_at_the_budget(machine, neighbour, begin):
+    await machine.use_daemon()
+    ring = [await begin(client) for client in ("claude", "codex", "claude")]
+    for session in ring:
+        await session.fire("Stop")
+
+    async def auto_reply(session, following):
+        for turn in range(6):
+            await session.until_woken(turn + 1)
+            await session.fire(
+                "UserPromptSubmit", prompt=f"<reminder>{session.wakes[-1]}</reminder>"
+            )
+            await neighbour.get_messages(agent_id=session.agent_id)
+            await session.fire("Stop")
+            await neighbour.send(session.agent_id, following.agent_id, "thanks!")
+
+    await neighbour.send("peer", ring[0].agent_id)
+    await asyncio.gather(*map(auto_reply, ring, [*ring[1:], ring[0]]))
+
+    first = ring[0]
+    seen = (await neighbour.agent(first.agent_id))["last_seen_at"]
+
+    async def waiter_has_looked_again():
+        await first.fire("Stop")
+        return (await neighbour.agent(first.agent_id))["last_seen_at"] > seen
+
+    await eventually(waiter_has_looked_again)
+    await until_wakeable(neighbour, first, False)
+    assert [len(session.wakes) for session in ring] == [6, 6, 6]
+    assert contents(await neighbour.history(first.agent_id, unread_only=True)) == ["thanks!"]
+
+    await first.fire("UserPromptSubmit", prompt="Carry on")
+    await first.fire("Stop")
+    await neighbour.send("peer", first.agent_id)
+    await first.until_woken(7)
+
+
+async def test_a_spent_budget_returns_with_time(machine, neighbour, begin):
+    machine.environment.update(MURMUR_MAX_WAKES="1", MURMUR_WAKE_WINDOW_SECONDS="3")
+    session = await begin("claude")
+    for turn in (1, 2):
+        await session.fire("Stop")
+        await neighbour.send("peer", session.agent_id)
+        await session.until_woken(turn)
+    assert session.wakes[1] == "Murmur: you have 2 unread messages. Call get_messages."

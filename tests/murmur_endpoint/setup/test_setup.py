@@ -1,0 +1,289 @@
+import json
+import stat
+import tomllib
+
+import pytest
+
+from murmur_endpoint.choice import recorded_choice
+from murmur_endpoint.setup.hooks import EVENTS, shell_line
+from murmur_endpoint.setup.instructions import END, START
+from murmur_endpoint.setup.jsonc import parse
+from tests.support.machines import POSIX_ONLY
+
+URL = "https://murmur.example.com/mcp"
+HOSTED = ("setup", "--user", "--url", URL)
+LOCAL = ("setup", "--user", "--local")
+REMOVE = ("setup", "--user", "--remove")
+EVERY_HOST = ("--claude", "--codex", "--fx", "--opencode", "--cursor", "--pi")
+ENTRIES = {
+    "claude": (".claude.json", "mcpServers"),
+    "codex": (".codex/config.toml", "mcp_servers"),
+    "fx": (".fx/mcp.json", "mcp"),
+    "opencode": (".config/opencode/opencode.json", "mcp"),
+    "cursor": (".cursor/mcp.json", "mcpServers"),
+    "pi": (".config/mcp/mcp.json", "mcpServers"),
+}
+FOREIGN_HOOK = {"hooks": [{"type": "command", "command": "echo murmur-hook ran"}]}
+LIVED_IN = {
+    ".claude.json": '\ufeff{\r\n  "numStartups": 1.50,\r\n  "mcpServers": {}\r\n}\r\n',
+    ".claude/settings.json": json.dumps(
+        {"hooks": {"Stop": [FOREIGN_HOOK]}, "theme": "é"}, indent=4
+    ),
+    ".codex/config.toml": '\ufeff# mine\r\nmodel = "x" # why\r\n\r\n[mcp_servers.other]\r\nurl = "y"',
+    ".codex/hooks.json": "",
+    ".fx/mcp.json": '{"mcp":{"other":{"type":"http"}}}',
+    ".fx/AGENTS.md": "# Mine\r\n\r\nBe brief.",
+    ".config/opencode/opencode.jsonc": '{\n\t// mine\n\t"mcp": {\n\t\t"other": {}, /* why */\n\t},\n}',
+    ".cursor/mcp.json": "// nothing yet\n",
+    ".config/mcp/mcp.json": '{\n  "imports": ["cursor"] // why\n}\n',
+    ".murmur/config.yaml": "# mine\nsignals:\n  nudge: 'off' # why\n",
+}
+
+
+def entry(machine, host):
+    name, key = ENTRIES[host]
+    text = (machine.home / name).read_text(encoding="utf-8-sig")
+    return (tomllib.loads(text) if host == "codex" else parse(text).value)[key]["murmur"]
+
+
+def write_entry(machine, host, value):
+    name, key = ENTRIES[host]
+    machine.write(name, json.dumps({key: {"murmur": value}}))
+
+
+def test_each_hosts_http_entry(machine, murmur):
+    machine.environment["MURMUR_API_TOKEN"] = "a-secret"
+    printed = murmur(*HOSTED, *EVERY_HOST)
+    token = "MURMUR_API_TOKEN"
+
+    def headers(host, bearer=None):
+        authorization = {"Authorization": f"Bearer {bearer}"} if bearer else {}
+        return {**authorization, "X-Murmur-Client": host}
+
+    expected = {
+        "claude": {"type": "http", "headers": headers("claude", "${MURMUR_API_TOKEN}")},
+        "codex": {"bearer_token_env_var": token, "http_headers": headers("codex")},
+        "fx": {
+            "type": "http",
+            "enabled": True,
+            "bearer_token_env": token,
+            "headers": headers("fx"),
+        },
+        "opencode": {
+            "type": "remote",
+            "enabled": True,
+            "oauth": False,
+            "headers": headers("opencode", "{env:MURMUR_API_TOKEN}"),
+        },
+        "cursor": {"headers": headers("cursor", "${env:MURMUR_API_TOKEN}")},
+        "pi": {"auth": "bearer", "bearerTokenEnv": token, "headers": headers("pi")},
+    }
+    for host, fields in expected.items():
+        assert entry(machine, host) == {"url": URL, **fields}
+        assert str(machine.home / ENTRIES[host][0]) in printed
+    for advice in ("approve", "pi-mcp-adapter", "Restart"):
+        assert advice in printed
+    for content in filter(None, machine.files().values()):
+        assert b"a-secret" not in content
+        assert not content.startswith(b"\xef\xbb\xbf")
+    assert (recorded_choice(machine.home).mode, recorded_choice(machine.home).url) == (
+        "hosted",
+        URL,
+    )
+
+
+def test_local_entries_and_hooks(machine, murmur):
+    murmur(*LOCAL, *EVERY_HOST, "--tools", "core", "--wake")
+    program, *arguments = entry(machine, "opencode")["command"]
+    assert "murmur-mcp" in program
+    assert arguments == ["--client", "opencode", "--tools", "core"]
+    assert entry(machine, "claude")["command"] == program
+    assert "MURMUR_DB_PATH" in entry(machine, "codex")["env_vars"]
+    hooks = machine.json(".claude/settings.json")["hooks"]
+    assert tuple(hooks) == EVENTS
+    (stop,), (waiter,) = (group["hooks"] for group in hooks["Stop"])
+    assert stop["command"].endswith(" --client claude --local --wake")
+    assert (stop["timeout"], waiter["asyncRewake"]) == (5, True)
+
+
+@pytest.mark.parametrize("files", [{}, LIVED_IN], ids=["new", "lived in"])
+@pytest.mark.parametrize("store", [HOSTED, LOCAL], ids=["hosted", "local"])
+def test_a_rerun_changes_no_byte_and_remove_restores_every_one(machine, murmur, files, store):
+    for name, text in files.items():
+        machine.write(name, text)
+    before = machine.files()
+
+    assert "+" in murmur(*store, *EVERY_HOST, "--dry-run")
+    assert machine.files() == before
+    murmur(*store, *EVERY_HOST, "--wake")
+    configured = machine.files()
+    for name, text in files.items():
+        now = configured[machine.home / name].decode()
+        remaining = iter(now)
+        assert all(letter in remaining for letter in text)
+        assert now != text
+        assert "\r\n" not in text or now.count("\n") == now.count("\r\n")
+
+    assert "Nothing had to change" in murmur(*store, *EVERY_HOST, "--wake")
+    assert machine.files() == configured
+    murmur(*REMOVE)
+    assert machine.files() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".config/mcp/mcp.json", '{"mcpServers": {'),
+        (".config/mcp/mcp.json", '{"mcpServers": []}'),
+        (".config/mcp/mcp.json", "[]"),
+        (".config/mcp/mcp.json", "{}".encode("utf-16")),
+        (".codex/config.toml", "model = "),
+        (".codex/hooks.json", '{"hooks": {"Stop": {}}}'),
+        (".fx/AGENTS.md", f"{END}\n{START}"),
+        (".fx/AGENTS.md", f"{START}{END}{START}{END}"),
+        (".murmur/config.yaml", "a: [b"),
+    ],
+)
+def test_one_file_that_cannot_be_parsed_leaves_all_untouched(machine, murmur, name, content):
+    path = machine.write(name, content)
+    before = machine.files()
+    murmur(*HOSTED, *EVERY_HOST, "--replace", fails_with=f"^murmur: Cannot parse .*{path.name}")
+    assert machine.files() == before
+
+
+@POSIX_ONLY
+def test_a_symlink_stays_a_link_and_modes_are_kept(machine, murmur):
+    target = machine.write("dotfiles/claude.json", "{}")
+    target.chmod(0o640)
+    (machine.home / ".claude.json").symlink_to(target)
+    murmur(*HOSTED)
+    assert (machine.home / ".claude.json").is_symlink()
+    assert entry(machine, "claude")["url"] == URL
+    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+    assert stat.S_IMODE((machine.home / ".claude/settings.json").stat().st_mode) == 0o600
+    assert not (machine.home / ".codex").exists()
+
+
+def test_hooks_are_changed_where_they_stand(machine, murmur):
+    murmur(*LOCAL, "--codex", "--wake")
+    config = machine.json(".codex/hooks.json")
+    config["hooks"]["Stop"].append(FOREIGN_HOOK)
+    config["hooks"]["PostToolUse"][0]["hooks"].insert(0, FOREIGN_HOOK["hooks"][0])
+    machine.write(".codex/hooks.json", json.dumps(config))
+
+    assert "Mail stays in the old one" in murmur(*HOSTED, "--codex")
+
+    hooks = machine.json(".codex/hooks.json")["hooks"]
+    ours, theirs = hooks["Stop"]
+    assert ours["hooks"][0]["command"].endswith(f"--client codex --url {URL}")
+    assert theirs == FOREIGN_HOOK
+    assert hooks["PostToolUse"] == [{"hooks": FOREIGN_HOOK["hooks"] + ours["hooks"]}]
+    murmur(*REMOVE)
+    left = machine.json(".codex/hooks.json")["hooks"]
+    assert left == {"PostToolUse": [FOREIGN_HOOK], "Stop": [FOREIGN_HOOK]}
+
+
+def test_an_entry_for_the_same_server_is_refreshed(machine, murmur):
+    stale = {"authorization": "Bearer old", "X-MURMUR-BRANCH": "old", "X-Team": "kept"}
+    existing = {"type": "http", "url": URL, "required": True, "headers": stale}
+    machine.write(".fx/mcp.json", json.dumps({"mcpServers": {"murmur": existing}}))
+    murmur(*HOSTED, "--tools", "core")
+    assert list(machine.json(".fx/mcp.json")) == ["mcp"]
+    assert entry(machine, "fx")["required"] is True
+    expected = {"X-Team": "kept", "X-Murmur-Client": "fx", "X-Murmur-Tools": "core"}
+    assert entry(machine, "fx")["headers"] == expected
+
+
+def test_the_setup_endpoints_entry_is_replaced(machine, murmur):
+    write_entry(machine, "cursor", {"url": "https://murmur.example.com/setup/mcp"})
+    murmur(*HOSTED)
+    assert entry(machine, "cursor")["url"] == URL
+
+
+@pytest.mark.parametrize(
+    "existing",
+    [
+        {"url": "https://other.example.com/mcp"},
+        {"url": "https://murmur.example.com/setup/mcp?x=1"},
+        {"type": "sse", "url": URL},
+        {"command": "something-else"},
+        "text",
+    ],
+)
+def test_a_foreign_entry_needs_replace_and_survives_remove(machine, murmur, existing):
+    write_entry(machine, "claude", existing)
+    murmur(*HOSTED, fails_with="--replace")
+    assert "it stays" in murmur(*REMOVE)
+    assert entry(machine, "claude") == existing
+    murmur(*HOSTED, "--replace")
+    assert set(entry(machine, "claude")) == {"type", "url", "headers"}
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'bearer_token_env_var = "OTHER"',
+        'http_headers = { x-murmur-client = "other" }',
+        '[mcp_servers.murmur.http_headers]\nA = "b"',
+        'http_headers.A = "b"',
+        '[mcp_servers.murmur.env]\nA = "b"',
+    ],
+)
+def test_what_codex_entries_need_replace(machine, murmur, rest):
+    machine.write(".codex/config.toml", f'[mcp_servers.murmur]\nurl = "{URL}"\n{rest}\n')
+    murmur(*HOSTED, fails_with="--replace")
+    murmur(*HOSTED, "--replace")
+    assert entry(machine, "codex")["http_headers"] == {"X-Murmur-Client": "codex"}
+
+
+def test_what_codex_adds_later_is_kept(machine, murmur):
+    murmur(*HOSTED, "--codex")
+    config = machine.home / ".codex/config.toml"
+    approval = '[mcp_servers.murmur.tools.send_message]\napproval_mode = "approve"\n'
+    config.write_text(f"{config.read_text()}{approval}\n# trust\n[hooks.state]\n")
+    murmur(*HOSTED, "--tools", "core")
+    assert approval in config.read_text()
+    murmur(*REMOVE)
+    assert config.read_text().strip() == "# trust\n[hooks.state]"
+
+
+def test_variables_move_the_files(machine, murmur):
+    machine.environment.update(
+        CLAUDE_CONFIG_DIR="c", CODEX_HOME="~/x", XDG_CONFIG_HOME=" ", MURMUR_MCP_URL=URL
+    )
+    printed = murmur("setup", "--user", "--claude", "--codex", "--opencode")
+    for name in ("c/.claude.json", "c/settings.json", "x/hooks.json", ENTRIES["opencode"][0]):
+        assert (machine.home / name).exists()
+    assert "MURMUR_API_TOKEN is unset" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("setup", "--local", "--claude"), "--user"),
+        (("setup", "--user", "--claude"), "--local"),
+        (LOCAL, "No coding host"),
+        ((*HOSTED, "--local", "--claude"), "not both"),
+        (("setup", "--user", "--claude", "--url", "http://example.com/mcp"), "https"),
+        (("setup", "--user", "--claude", "--url", "https://a:b@example.com/mcp"), "no user"),
+        ((*LOCAL, "--claude", "--hook-executable", "missing"), "--hook-executable"),
+    ],
+)
+def test_bad_flags(machine, murmur, arguments, message):
+    before = machine.files()
+    murmur(*arguments, fails_with=f"^murmur: .*{message}")
+    assert machine.files() == before
+
+
+@POSIX_ONLY
+def test_a_hook_executable_of_any_name_is_quoted_and_recognised(machine, murmur):
+    program = machine.write("my tools/it's", "#!/bin/sh\n")
+    program.chmod(0o755)
+    for _ in range(2):
+        murmur(*LOCAL, "--claude", "--hook-executable", program)
+    assert len(machine.json(".claude/settings.json")["hooks"]["Stop"]) == 1
+
+
+def test_windows_commands_take_double_quotes():
+    line = shell_line(["C:/Program Files/murmur-hook.exe", "--url", URL], "win32")
+    assert line == f'"C:/Program Files/murmur-hook.exe" --url {URL}'

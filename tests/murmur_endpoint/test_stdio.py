@@ -1,0 +1,154 @@
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.processes import assert_refused_in_one_line
+from tests.support.replicas import BOTH_ERAS, INITIALIZE, request, subscribed
+from tests.support.teams import contents
+from tests.support.waiting import eventually, soon
+
+pytestmark = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
+
+BOB = "murmur://inbox/bob"
+
+
+def lines(*messages):
+    return b"".join(json.dumps(each).encode() + b"\n" for each in messages)
+
+
+def tool_call(name, request_id=1, **arguments):
+    return request("tools/call", {"name": name, "arguments": arguments}, request_id)
+
+
+async def trade_mail(ada, bob, era):
+    await ada.register_agent(agent_id="ada")
+    await bob.register_agent(agent_id="bob")
+    assert [each["agent_id"] for each in (await ada.list_agents())["agents"]] == ["ada", "bob"]
+    async with subscribed(bob, era, BOB) as next_signal:
+        await ada.send("ada", "bob")
+        assert await soon(next_signal()) == BOB
+    waiting = asyncio.create_task(ada.wait_for_messages(agent_id="ada", timeout_seconds=45))
+    await bob.send("bob", "ada", "answer")
+    assert contents(await bob.get_messages(agent_id="bob")) == ["hello"]
+    return (await soon(waiting))["messages"][0]
+
+
+@BOTH_ERAS
+async def test_two_worktrees_see_and_signal_each_other(machine, era):
+    root = machine.repository()
+    worktree = machine.worktree(root, "feature")
+    async with (
+        machine.stdio_agent(root, era=era) as ada,
+        machine.stdio_agent(worktree, era=era, CODEX_CI="1") as bob,
+    ):
+        answer = await trade_mail(ada, bob, era)
+        assert answer["context"] == {
+            "repository": "acme/shop",
+            "branch": "feature",
+            "client": "codex",
+        }
+        machine.git(root, "switch", "--create", "later")
+        assert (await ada.send("ada", "bob"))["message"]["context"]["branch"] == "later"
+    assert (machine.home / "stdio.log").read_text() == ""
+
+
+@pytest.mark.servers
+async def test_a_team_shares_postgresql_without_a_server_or_an_outbox(machine, own_database):
+    shared = {"MURMUR_DATABASE_URL": own_database.url(), "MURMUR_SIGNAL_POLL_SECONDS": "3600"}
+    async with (
+        machine.stdio_agent(machine.home, **shared) as ada,
+        machine.stdio_agent(machine.home, **shared) as bob,
+    ):
+        await trade_mail(ada, bob, "legacy")
+    assert await own_database.value("SELECT count(*) FROM messages") == 2
+    assert await own_database.value("SELECT count(*) FROM outbox") == 0
+    assert not machine.store.exists()
+
+
+async def test_eight_servers_on_a_new_file_lose_nothing(machine):
+    async def send_a_hundred(name):
+        async with machine.stdio_agent(machine.home) as agent:
+            await agent.register_agent(agent_id=name)
+            for _ in range(100):
+                await agent.send(name, name)
+
+    await asyncio.gather(*(send_a_hundred(f"agent-{number}") for number in range(8)))
+    with closing(sqlite3.connect(machine.store)) as connection:
+        assert connection.execute("SELECT count(*) FROM messages").fetchone() == (800,)
+
+
+async def test_a_server_sweeps_its_store(machine, neighbour):
+    brief = {"LEASE": "1", "DORMANCY": "1", "MESSAGE_RETENTION": "1", "RETENTION_INTERVAL": "1"}
+    variables = {f"MURMUR_{name}_SECONDS": value for name, value in brief.items()}
+    async with machine.stdio_agent(machine.home, "--tools", "core", **variables) as agent:
+        assert len((await agent.client.list_tools()).tools) <= 10
+        await agent.register_agent(agent_id="ada")
+        await agent.send("ada", "ada")
+
+        async def swept():
+            is_dormant = (await neighbour.agent("ada"))["close_reason"] == "dormant"
+            return is_dormant and await neighbour.count("messages") == 0
+
+        await eventually(swept)
+
+
+async def test_stdout_is_only_protocol_and_closing_stdin_ends_it(machine, neighbour):
+    await neighbour.join("ada")
+    hello = {**INITIALIZE, "clientInfo": {"name": "3 Fancy Editor!", "version": "1"}}
+    server = await machine.start("murmur-mcp", MURMUR_AGENT_ID="ada")
+    server.stdin.write(lines(request("initialize", hello)))
+    assert (
+        "Your agent id is ada."
+        in json.loads(await server.stdout.readline())["result"]["instructions"]
+    )
+
+    rest = (
+        b"\r\n{oops\n"
+        + b"x" * 3_000_000
+        + b"\n"
+        + lines(
+            tool_call("wait_for_messages", "wait", agent_id="ada", timeout_seconds=45),
+            tool_call("register_agent", "last", agent_id="bob"),
+        )
+    )
+    stdout, stderr = await soon(server.communicate(rest), 40)
+
+    assert (server.returncode, stderr) == (0, b"")
+    malformed, oversized, last = (
+        each for each in map(json.loads, stdout.splitlines()) if "id" in each
+    )
+    assert (malformed["error"]["code"], oversized["error"]["code"]) == (-32700, -32600)
+    assert last["result"]["structuredContent"]["agent"]["metadata"]["client"] == "fancy-editor"
+
+
+async def test_a_cancelled_wait_takes_no_mail(machine, neighbour):
+    await neighbour.join("ada")
+    server = await machine.start("murmur-mcp")
+    cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
+    wait = tool_call("wait_for_messages", 7, agent_id="ada", timeout_seconds=45)
+    for messages in (
+        [wait, request("ping")],
+        [cancel, tool_call("send_message", sender_id="ada", recipient_id="ada", content="kept")],
+        [request("ping")],
+    ):
+        server.stdin.write(lines(*messages))
+        assert json.loads(await server.stdout.readline())["id"] == 1
+    assert await server.communicate(b"\n") == (b"", b"")
+    assert contents(await neighbour.get_messages(agent_id="ada")) == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("MURMUR_REPOSITORY", "no-slash"),
+        ("MURMUR_CLIENT", "a b"),
+        ("MURMUR_DATABASE_URL", "mysql://x"),
+    ],
+)
+async def test_an_invalid_variable_is_an_error(machine, name, value):
+    finished = await machine.run("murmur-mcp", **{name: value})
+    assert_refused_in_one_line(finished, name)
+    assert finished.stdout == ""

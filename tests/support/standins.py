@@ -1,0 +1,72 @@
+"""Stands in for Claude Code or Codex: it runs the hooks that setup wrote, as the host would."""
+
+import asyncio
+import json
+import sys
+from uuid import uuid4
+
+from tests.support.machines import PIPE, agent_id_in
+from tests.support.waiting import eventually
+
+HOOK_FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
+CODEX = f"""#!{sys.executable}
+import pathlib, sys
+assert sys.argv[1:3] == ["queue", "--thread"] and sys.argv[4] == "--message"
+with (pathlib.Path.home() / f"{{sys.argv[3]}}.queue").open("a") as queue:
+    print(sys.argv[5], file=queue)
+"""
+
+
+class StandIn:
+    def __init__(self, machine, client):
+        self.machine = machine
+        self.client = client
+        self.session_id = str(uuid4())
+        self.agent_id = None
+        self.waiters = []
+        self._rewakes = []
+        machine.write("bin/codex", CODEX).chmod(0o755)
+
+    @property
+    def wakes(self):
+        queue = self.machine.home / f"{self.session_id}.queue"
+        return queue.read_text().splitlines() if queue.exists() else self._rewakes
+
+    async def fire(self, name, **fields):
+        event = {"hook_event_name": name, "session_id": self.session_id, **fields}
+        outputs = []
+        for group in self.machine.json(HOOK_FILES[self.client])["hooks"][name]:
+            for handler in group["hooks"]:
+                running = self._run(handler["command"], event)
+                if handler.get("asyncRewake"):
+                    self.waiters.append(asyncio.create_task(running))
+                elif stdout := await running:
+                    outputs.append(json.loads(stdout))
+        return outputs
+
+    async def begin(self):
+        (output,) = await self.fire("SessionStart", source="startup")
+        self.agent_id = agent_id_in(output)
+        return self
+
+    async def until_woken(self, times):
+        await eventually(lambda: len(self.wakes) >= times, 200)
+
+    async def end(self):
+        await self.fire("SessionEnd", reason="other")
+        await asyncio.gather(*self.waiters)
+
+    async def _run(self, command, event):
+        process = await asyncio.create_subprocess_shell(
+            command,
+            env=self.machine.environment,
+            cwd=self.machine.home,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+        )
+        stdout, stderr = await process.communicate(json.dumps(event).encode())
+        assert process.returncode in (0, 2)
+        if process.returncode == 2:
+            self._rewakes.append(stderr.decode().strip())
+        return stdout
