@@ -16,6 +16,7 @@ test: check
 
 install: .uv/$(UV_VERSION)
 	@"$(UV)" sync --frozen --compile-bytecode
+	@$(BIN)/python -m compileall -q activities api migrations platform workflows
 
 check: install
 	$(BIN)/ruff check
@@ -36,7 +37,9 @@ reference: install
 	$(BIN)/python docs/reference.py
 
 benchmark: install
-	$(BIN)/python -m loadtests.sends $(ARGS)
+	$(BIN)/python -m loadtests.sends
+	$(BIN)/python -m loadtests.hooks
+	$(BIN)/python -m loadtests.local_sends
 
 # Debian's Python can lack ensurepip, and then its own pip serves.
 .uv/$(UV_VERSION):

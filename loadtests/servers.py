@@ -19,9 +19,19 @@ from murmur_embedded.ports import accepts_connections, free_ports
 INHERITED_SETTINGS = ("MURMUR_TOOLS_DIR", "MURMUR_POSTGRES_BIN", "MURMUR_TEMPORAL_BIN")
 
 
+def own_environment(**variables: str) -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("MURMUR_") or name in INHERITED_SETTINGS
+    }
+    return {**inherited, **variables}
+
+
 @dataclass(frozen=True)
 class Murmur:
     port: int
+    token: str
     headers: dict[str, str]
     facts: ServerFacts
     start_seconds: float
@@ -43,15 +53,10 @@ class Murmur:
 async def murmur_serve(folder: Path, **variables: str) -> AsyncIterator[Murmur]:
     (port,) = free_ports(1)
     home = Home(folder / "data")
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("MURMUR_") or name in INHERITED_SETTINGS
-    }
     program = Program(
         "murmur serve",
         [sys.executable, "-m", "murmur_cli", "serve", f"--port={port}", f"--data-dir={home.path}"],
-        environment={**inherited, **variables},
+        environment=own_environment(**variables),
         log=folder / "serve.log",
         stop_seconds=15,
     )
@@ -61,13 +66,14 @@ async def murmur_serve(folder: Path, **variables: str) -> AsyncIterator[Murmur]:
         facts = home.server()
         if facts is None:
             raise RuntimeError("murmur serve wrote no server.json")
+        token = home.worker_token.read_text()
         headers = {
-            "Authorization": f"Bearer {home.worker_token.read_text()}",
+            "Authorization": f"Bearer {token}",
             "X-Murmur-Repository": "murmur/loadtests",
             "X-Murmur-Branch": "main",
             "X-Murmur-Client": "loadtests",
         }
-        yield Murmur(port, headers, facts, start_seconds)
+        yield Murmur(port, token, headers, facts, start_seconds)
 
 
 @asynccontextmanager

@@ -11,6 +11,11 @@ from pydantic import JsonValue
 from murmur_embedded.ports import LOOPBACK
 
 PROTOCOL = "2025-11-25"
+HELLO = {
+    "protocolVersion": PROTOCOL,
+    "capabilities": {},
+    "clientInfo": {"name": "loadtests", "version": "1"},
+}
 
 
 class CallFailed(Exception):
@@ -49,9 +54,7 @@ class Caller:
         self._head += "".join(f"{name}: {value}\r\n" for name, value in headers.items())
 
     async def initialize(self) -> None:
-        client = {"name": "loadtests", "version": "1"}
-        hello = {"protocolVersion": PROTOCOL, "capabilities": {}, "clientInfo": client}
-        response = await self._post(id=0, method="initialize", params=hello)
+        response = await self._post(id=0, method="initialize", params=HELLO)
         if response.session_id is None:
             raise CallFailed(response.body.decode())
         self.add_headers({"MCP-Protocol-Version": PROTOCOL, "Mcp-Session-Id": response.session_id})

@@ -106,11 +106,16 @@ class JsonEditor:
         if len(parent.members) == 1 and start == parent.start + 1 and not rest.strip(_BLANK):
             self._splice((start, parent.end - 1, ""))
             return
-        if "\n" in self.text[start : member.start] and not rest.startswith(("\r", "\n")):
-            # What follows must stay on a line of its own, out of any // comment above.
+        if self._ends_in_comment(parent, start) and not rest.startswith(("\r", "\n")):
+            # What follows must not be drawn up into that comment.
             start = member.start
         cuts = [(comma, comma + 1, "") for comma in commas if comma is not None]
         self._splice(*sorted([(start, member.node.end, ""), *cuts]))
+
+    def _ends_in_comment(self, parent: Node, end: int) -> bool:
+        values = [each.node.end for each in parent.members if each.node.end <= end]
+        gap = self.text[max(values, default=parent.start) : end]
+        return "//" in gap.rpartition("\n")[2]
 
     def _splice(self, *edits: tuple[int, int, str]) -> None:
         """The edits are in the order of the text."""

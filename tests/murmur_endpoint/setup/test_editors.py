@@ -106,7 +106,7 @@ def test_toml_gains_the_table_and_removing_it_restores_every_byte(parts, newline
 @pytest.mark.parametrize(
     "text",
     [
-        "[mcp_servers.murmur]\nold = 1\n[mcp_servers.murmur.env]\nA = 'b'\n# kept\n[mcp_servers.other]\n",
+        "[mcp_servers.murmur]\n[mcp_servers.murmur.env]\nA = 'b'\n# kept\n[mcp_servers.other]\n",
         "[mcp_servers]\nmurmur = { old = 1 }\n# kept\nother = {}\n",
         "# kept\nmcp_servers.murmur.old = 1\nmcp_servers.other = {}\n",
         "mcp_servers = { other = {}, murmur = { old = 1 } } # kept\n",

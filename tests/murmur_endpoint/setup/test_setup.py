@@ -29,11 +29,11 @@ LIVED_IN = {
     ".claude/settings.json": json.dumps(
         {"hooks": {"Stop": [FOREIGN_HOOK]}, "theme": "é"}, indent=4
     ),
-    ".codex/config.toml": '\ufeff# mine\r\nmodel = "x" # why\r\n\r\n[mcp_servers.other]\r\nurl = "y"',
+    ".codex/config.toml": '\ufeff# mine\r\nmodel = "x" # why\r\n\r\n[mcp_servers.b]\r\nurl = "y"',
     ".codex/hooks.json": "",
     ".fx/mcp.json": '{"mcp":{"other":{"type":"http"}}}',
     ".fx/AGENTS.md": "# Mine\r\n\r\nBe brief.",
-    ".config/opencode/opencode.jsonc": '{\n\t// mine\n\t"mcp": {\n\t\t"other": {}, /* why */\n\t},\n}',
+    ".config/opencode/opencode.jsonc": '{\n\t// mine\n\t"mcp": {\n\t\t"b": {}, /* why */\n\t},\n}',
     ".cursor/mcp.json": "// nothing yet\n",
     ".config/mcp/mcp.json": '{\n  "imports": ["cursor"] // why\n}\n',
     ".murmur/config.yaml": "# mine\nsignals:\n  nudge: 'off' # why\n",
