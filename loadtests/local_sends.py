@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -17,51 +18,62 @@ from loadtests.wire import HELLO, CallFailed
 
 ROUNDS = 5
 SECONDS = 2
+TOGETHER = 8
 CONTENT = "x" * 200
 
 
-def rate_of(action: Callable[[], object]) -> float:
-    began, count = time.perf_counter(), 0
+def rate_of(action: Callable[[], int]) -> float:
+    began, done = time.perf_counter(), 0
     while time.perf_counter() < began + SECONDS:
-        action()
-        count += 1
-    return count / (time.perf_counter() - began)
+        done += action()
+    return done / (time.perf_counter() - began)
 
 
-def ask(server: subprocess.Popen[bytes], method: str, params: object) -> bytes:
-    """The next answer. Notifications are passed over."""
-    if server.stdin is None or server.stdout is None:
-        raise CallFailed("the server has no pipes")
-    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-    server.stdin.write(f"{json.dumps(request)}\n".encode())
-    server.stdin.flush()
-    return next(line for line in server.stdout if line.startswith(b'{"jsonrpc":"2.0","id"'))
+class Connection:
+    def __init__(self, server: subprocess.Popen[bytes]) -> None:
+        if server.stdin is None or server.stdout is None:
+            raise CallFailed("the server has no pipes")
+        self._requests, self._answers = server.stdin, server.stdout
+        self._ids = count()
+
+    def ask(self, method: str, params: object) -> None:
+        request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        self._requests.write(f"{json.dumps(request)}\n".encode())
+        self._requests.flush()
+
+    def next_answer(self) -> bytes:
+        return next(line for line in self._answers if line.startswith(b'{"jsonrpc":"2.0","id"'))
+
+    def call(self, tool: str, *calls: dict[str, str]) -> int:
+        """Makes the calls together, and returns how many once all have succeeded."""
+        for arguments in calls:
+            self.ask("tools/call", {"name": tool, "arguments": arguments})
+        for _ in calls:
+            if b'"isError":false' not in (answer := self.next_answer()):
+                raise CallFailed(answer.decode())
+        return len(calls)
 
 
-def call(server: subprocess.Popen[bytes], tool: str, **arguments: str) -> None:
-    answer = ask(server, "tools/call", {"name": tool, "arguments": arguments})
-    if b'"isError":false' not in answer:
-        raise CallFailed(answer.decode())
-
-
-def compare(server: subprocess.Popen[bytes], bare: sqlite3.Connection) -> None:
-    def send() -> None:
+def compare(server: Connection, bare: sqlite3.Connection) -> None:
+    def send(together: int) -> int:
         letter = {"sender_id": "ada", "recipient_id": "bob", "content": CONTENT}
-        call(server, "send_message", **letter, idempotency_key=str(uuid4()))
+        letters = [{**letter, "idempotency_key": str(uuid4())} for _ in range(together)]
+        return server.call("send_message", *letters)
 
-    def insert() -> None:
-        bare.execute("INSERT INTO notes (content) VALUES (?)", [CONTENT])
+    def insert() -> int:
+        return bare.execute("INSERT INTO notes (content) VALUES (?)", [CONTENT]).rowcount
 
     bare.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
     bare.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, content TEXT)")
-    ask(server, "initialize", HELLO)
-    for agent_id in ("ada", "bob"):
-        call(server, "register_agent", agent_id=agent_id)
-    rounds = [(rate_of(send), rate_of(insert)) for _ in range(ROUNDS)]
-    sends, inserts = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"local sends: {sends:,.0f}/s, bare inserts {inserts:,.0f}/s, ratio {sends / inserts:.2f}"
-    )
+    server.ask("initialize", HELLO)
+    server.next_answer()
+    server.call("register_agent", {"agent_id": "ada"}, {"agent_id": "bob"})
+    actions = (insert, lambda: send(1), lambda: send(TOGETHER))
+    rounds = [list(map(rate_of, actions)) for _ in range(ROUNDS)]
+    inserts, singly, together = map(statistics.median, zip(*rounds, strict=True))
+    print(f"bare inserts: {inserts:,.0f}/s")
+    print(f"local sends, one at a time: {singly:,.0f}/s, ratio {singly / inserts:.2f}")
+    print(f"local sends, {TOGETHER} at a time: {together:,.0f}/s, ratio {together / inserts:.2f}")
 
 
 def benchmark(folder: Path) -> None:
@@ -71,7 +83,7 @@ def benchmark(folder: Path) -> None:
         subprocess.Popen([program], stdin=pipe, stdout=pipe, env=environment, cwd=folder) as server,
         closing(sqlite3.connect(folder / "bare.db", isolation_level=None)) as bare,
     ):
-        compare(server, bare)
+        compare(Connection(server), bare)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import sys
-import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from murmur.subscriptions.subscribing import unsubscribe_all
 from murmur.tools.call import Call
 from murmur.tools.context import Context
 from murmur_mcp.dispatch import Dispatcher
+from murmur_mcp.lines import LineReader
 from murmur_mcp.messages import BadMessage, Message, parse
 from murmur_mcp.protocol import ASSUMED, Protocol, modern_protocol
 from murmur_mcp.server import MurmurServer
@@ -50,18 +50,17 @@ class StdioServer:
         self._output = output
         self._dispatcher = Dispatcher(MurmurServer(agent_id))
         self._session = ASSUMED
-        self._closed = asyncio.Event()
+        self._longest = call.settings.max_request_bytes
+        self._input = LineReader(sys.stdin.fileno(), self._longest, self._receive)
         self._tasks: set[asyncio.Task[None]] = set()
         # Requests that stay open, by id, and under None the session's stream of news.
         self._lasting: dict[str | int | None, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
         """Until stdin closes."""
-        # A thread, since not every system can poll a pipe.
-        loop = asyncio.get_running_loop()
-        threading.Thread(target=self._read_lines, args=[loop], daemon=True).start()
+        self._input.start()
         try:
-            await self._closed.wait()
+            await self._input.ended.wait()
         finally:
             for task in self._lasting.values():
                 task.cancel()
@@ -72,35 +71,18 @@ class StdioServer:
                     unsubscribe_all(self._call, self._connection_id), FINISH_SECONDS
                 )
 
-    def _read_lines(self, loop: asyncio.AbstractEventLoop) -> None:
-        longest = self._call.settings.max_request_bytes
-        # Not sys.stdin, whose lock would hang the interpreter's exit while this thread reads.
-        with (
-            suppress(OSError, RuntimeError),
-            open(sys.stdin.fileno(), "rb", closefd=False) as lines,
-        ):
-            while line := lines.readline(longest + 1):
-                if len(line) <= longest:
-                    loop.call_soon_threadsafe(self._receive, line)
-                    continue
-                while line and not line.endswith(b"\n"):
-                    line = lines.readline(longest)
-                problem = f"The message is over {longest} bytes. Send less in one call."
-                loop.call_soon_threadsafe(self._refuse, BadMessage(INVALID_REQUEST, problem))
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(self._closed.set)
-
     def _receive(self, line: bytes) -> None:
-        if line.isspace():
-            return
         try:
+            if len(line) > self._longest:
+                problem = f"The message is over {self._longest} bytes. Send less in one call."
+                raise BadMessage(INVALID_REQUEST, problem)
             message = parse(line)
             if message.request_id is not None:
                 self._begin(message, self._protocol_of(message))
             elif message.method == "notifications/cancelled":
                 self._cancel(message.params.get("requestId"))
         except BadMessage as error:
-            self._refuse(error)
+            self._write(json.dumps(error.reply))
 
     def _protocol_of(self, message: Message) -> Protocol:
         meta = message.params.get("_meta")
@@ -126,14 +108,14 @@ class StdioServer:
     async def _answer(self, message: Message, protocol: Protocol) -> None:
         info = protocol.client_info
         name = info.get("name") if isinstance(info, dict) else None
-        call = replace(
-            self._call, context=self._context_of(name if isinstance(name, str) else None)
-        )
-        reply = await self._dispatcher.reply(call, message, protocol, self._notify)
+        context = self._context_of(name if isinstance(name, str) else None)
+        if context is not self._call.context:
+            self._call = replace(self._call, context=context)
+        reply = await self._dispatcher.reply(self._call, message, protocol, self._notify)
         self._write(reply.text)
         if reply.negotiated:
             self._session = Protocol(reply.negotiated, client_info=message.params["clientInfo"])
-            if None not in self._lasting and not self._closed.is_set():
+            if None not in self._lasting and not self._input.ended.is_set():
                 self._lasting[None] = self._start(self._tell_news())
 
     async def _tell_news(self) -> None:
@@ -146,12 +128,9 @@ class StdioServer:
     async def _notify(self, text: str) -> None:
         self._write(text)
 
-    def _refuse(self, error: BadMessage) -> None:
-        self._write(json.dumps(error.reply))
-
     def _write(self, text: str) -> None:
         try:
             self._output.write(f"{text}\n".encode())
             self._output.flush()
         except OSError:
-            self._closed.set()
+            self._input.ended.set()

@@ -60,7 +60,7 @@ def expiry(settings: Settings, now: int) -> int:
 
 async def send_message(call: Call, request: SendMessage) -> Sent:
     check_binding(call.principal, request.sender_id)
-    if sent := await _send_in_one_round_trip(call, request):
+    if call.service.store.has_shortcuts and (sent := await _send_in_one_round_trip(call, request)):
         return sent
     async with call.transaction() as tx:
         return await send_in(tx, call, request)

@@ -67,6 +67,8 @@ class PostgresTransaction(Transaction):
 
 
 class PostgresStore(Store):
+    has_shortcuts = True
+
     def __init__(
         self,
         pool: "asyncpg.Pool[asyncpg.Record]",

@@ -30,7 +30,11 @@ class SqliteTransaction(Transaction):
         self._connection = connection
 
     async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]:
-        return self._cursor(statement, arguments).fetchall()
+        cursor = self._cursor(statement, arguments)
+        rows = cursor.fetchall()
+        # sqlite3.Row would search for each column by name.
+        columns = [column[0] for column in cursor.description] if rows else []
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     async def _execute(self, statement: Statement, arguments: list[Value]) -> int:
         with closing(self._cursor(statement, arguments)) as cursor:
@@ -106,7 +110,6 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection = sqlite3.connect(path, isolation_level=None, timeout=0)
     except sqlite3.OperationalError as error:
         raise Misconfigured(f"Cannot open {path}: {error}. Choose another path.") from error
-    connection.row_factory = sqlite3.Row
     # The PostgreSQL functions that shared statements use.
     connection.create_function("gen_random_uuid", 0, lambda: str(uuid4()))
     connection.create_function("greatest", 2, max, deterministic=True)

@@ -27,6 +27,8 @@ class Level:
 
 
 class Store(ABC):
+    has_shortcuts = False
+
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.signals = Signals()

@@ -1,7 +1,7 @@
 """The interface that every feature's SQL runs through."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
 from murmur.storage.statements import Statement
@@ -12,7 +12,7 @@ Value: TypeAlias = str | int | bytes | Sequence[str] | Sequence[int] | Sequence[
 
 
 class Row(Protocol):
-    def keys(self) -> Iterator[str] | list[str]: ...
+    def keys(self) -> Iterable[str]: ...
     def __getitem__(self, column: str, /) -> object: ...
 
 
