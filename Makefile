@@ -22,6 +22,7 @@ check: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform=win32 --cache-dir=.mypy_cache/win32 platform/murmur_endpoint
 	$(BIN)/lint-imports
 	$(BIN)/python docs/reference.py --check
 	@find activities api docs loadtests migrations platform tests workflows \

@@ -33,6 +33,7 @@ def serve(*, port: Port = None, data_dir: Path | None = None, workers: Workers =
     workers
         How many API processes share the port.
     """
+    _require_posix()
     from murmur_cli import serving
 
     serving.serve(port, data_dir, workers)
@@ -166,6 +167,7 @@ def api(*, port: Port = None, workers: Workers = 1) -> None:
     workers
         How many processes share the port.
     """
+    _require_posix()
     from murmur_cli import parts
 
     parts.api(port, workers)
@@ -174,9 +176,15 @@ def api(*, port: Port = None, workers: Workers = 1) -> None:
 @app.command(sort_key=13)
 def worker() -> None:
     """Run the workflows and the relay alone, against MURMUR_TEMPORAL_ADDRESS."""
+    _require_posix()
     from murmur_cli import parts
 
     parts.worker()
+
+
+def _require_posix() -> None:
+    if sys.platform == "win32":
+        sys.exit("murmur: The server does not run on Windows. Use WSL, or `murmur setup --local`.")
 
 
 def main_mcp() -> None:

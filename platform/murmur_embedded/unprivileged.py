@@ -1,13 +1,15 @@
 """Runs PostgreSQL, which refuses root, for root, with its data inside a folder of root's."""
 
 import os
-import pwd
 import subprocess
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from murmur_embedded.errors import EmbeddedError
+
+# That user and its group, on Linux.
+NOBODY = 65534
 
 
 @dataclass(frozen=True)
@@ -38,24 +40,22 @@ def database_account() -> Account:
 
 def in_user_namespace() -> Account:
     """Root under another name."""
-    nobody = pwd.getpwnam("nobody")
-    mapping = (f"--map-user={nobody.pw_uid}", f"--map-group={nobody.pw_gid}")
+    mapping = (f"--map-user={NOBODY}", f"--map-group={NOBODY}")
     return Account(("unshare", "--user", *mapping), uid=0)
 
 
 def as_nobody() -> Account:
     """Where user namespaces are off: another user, who may still pass through root's folders."""
-    nobody = pwd.getpwnam("nobody")
     launcher = (
         "setpriv",
-        f"--reuid={nobody.pw_uid}",
-        f"--regid={nobody.pw_gid}",
+        f"--reuid={NOBODY}",
+        f"--regid={NOBODY}",
         "--clear-groups",
         "--inh-caps=+dac_override",
         "--ambient-caps=+dac_override",
         "--securebits=+no_setuid_fixup",
     )
-    return Account(launcher, nobody.pw_uid)
+    return Account(launcher, NOBODY)
 
 
 def _works(account: Account) -> bool:

@@ -3,12 +3,16 @@
 import os
 import stat
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 M = TypeVar("M", bound=BaseModel)
+
+RENAME_ATTEMPTS = 5
 
 
 def draft(path: Path, content: bytes, *, durable: bool) -> Path:
@@ -32,7 +36,14 @@ def draft(path: Path, content: bytes, *, durable: bool) -> Path:
 
 def save(path: Path, note: BaseModel) -> None:
     """For caches, whose loss in a power cut costs little."""
-    draft(path, note.model_dump_json(by_alias=True).encode(), durable=False).replace(path)
+    written = draft(path, note.model_dump_json(by_alias=True).encode(), durable=False)
+    # Windows refuses for the moment in which another process is reading the file.
+    for _ in range(RENAME_ATTEMPTS):
+        with suppress(PermissionError):
+            written.replace(path)
+            return
+        time.sleep(0.01)
+    written.replace(path)
 
 
 def recall(path: Path, shape: type[M]) -> M | None:

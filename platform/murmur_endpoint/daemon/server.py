@@ -4,6 +4,7 @@ import asyncio
 import marshal
 import os
 import signal
+import sys
 import time
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -35,6 +36,8 @@ class Daemon:
         self._last_event = time.monotonic()
 
     async def run(self) -> None:
+        if sys.platform == "win32":
+            return
         socket = Path(places.SOCKET_NAME)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopping.set)
         async with aclosing(self._clients):
