@@ -1,5 +1,6 @@
 """The `murmur` command. Each subcommand imports its code only when it runs."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -194,6 +195,11 @@ def main_mcp() -> None:
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except CycloptsError as error:
         sys.exit(f"murmur: {error} See murmur --help.")
     except Exception as error:

@@ -26,7 +26,7 @@ def setup(options: SetupOptions) -> None:
             "Pass --user: setup changes your user's configuration, and no project's."
         )
     around = Surroundings.of(os.environ, Path.cwd())
-    hosts, work = _chosen_hosts(options, around), Setup(around.home)
+    hosts, work = _chosen_hosts(options, around), Setup(around)
     if options.remove:
         work.remove(hosts)
     elif not hosts:

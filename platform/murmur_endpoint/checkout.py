@@ -8,13 +8,19 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel
 
+from murmur.errors import MurmurError
 from murmur_endpoint.variables import Surroundings
 
-GIT_SECONDS = 1.5
+GIT_SECONDS = 10
 NO_BRANCH = "none"
 # What HEAD always says in a repository whose references are not files.
 _OPAQUE_HEAD = "ref: refs/heads/.invalid"
 _SCP_REMOTE = re.compile(r"(?:[^@/:]+@[^@/:]+|[^@/:\\]{2,}):(?!//)(?P<path>.+)")
+
+
+class GitHangs(MurmurError):
+    def __init__(self, directory: Path) -> None:
+        super().__init__(f"git gave no answer in {directory}. See why with `git status` there.")
 
 
 class Checkout(BaseModel):
@@ -46,20 +52,26 @@ class Checkout(BaseModel):
         checkout.follow_head(around)
         return checkout
 
-    def follow_head(self, around: Surroundings) -> bool:
-        """Bring the branch up to date. Returns whether anything changed."""
+    def moved_head(self) -> str | None:
+        """What HEAD says now, if the branch may have changed."""
         if self.git_folder is None:
-            return False
+            return None
         try:
             head = (self.git_folder / "HEAD").read_text(encoding="utf-8", errors="replace").strip()
         except OSError:
+            return None
+        return head if head != self.head or head == _OPAQUE_HEAD else None
+
+    def follow_head(self, around: Surroundings) -> bool:
+        """Bring the branch up to date. Returns whether anything changed."""
+        if (head := self.moved_head()) is None:
             return False
-        if head == self.head and head != _OPAQUE_HEAD:
+        try:
+            named = _git(self.root, around, "branch", "--show-current")
+            branch = named or _git(self.root, around, "rev-parse", "--short", "HEAD")
+        except GitHangs:
             return False
-        self.head = head
-        named = _git(self.root, around, "branch", "--show-current")
-        branch = named or _git(self.root, around, "rev-parse", "--short", "HEAD")
-        self.branch = branch[:500] or NO_BRANCH
+        self.head, self.branch = head, branch[:500] or NO_BRANCH
         return True
 
 
@@ -108,4 +120,6 @@ def _git(directory: Path, around: Surroundings, *arguments: str) -> str:
         )
     except (OSError, subprocess.CalledProcessError):
         return ""
+    except subprocess.TimeoutExpired:
+        raise GitHangs(directory) from None
     return finished.stdout.decode(errors="replace").strip()

@@ -1,6 +1,9 @@
 """~/.murmur/config.yaml: what `murmur setup` chose, and what it had to create."""
 
 import io
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +16,7 @@ from murmur.errors import Misconfigured
 from murmur_endpoint.variables import ToolList
 
 SECTION = "setup"
+_SECTION_LINES = re.compile(rf"^{SECTION}:.*\n?(?:\s*^[ \t]+\S.*\n?)*", re.MULTILINE)
 
 
 class Choice(BaseModel):
@@ -21,6 +25,8 @@ class Choice(BaseModel):
     tools: ToolList = "all"
     wake: bool = False
     hosts: list[str] = []
+    # Each --hook-executable so far, by which setup knows its own hooks again.
+    hook_executables: list[str] = []
     # Folders, files and FILE#KEY containers, which --remove deletes again once they are empty.
     created: list[str] = []
 
@@ -47,19 +53,26 @@ def with_choice(text: str, path: Path, choice: Choice | None) -> str:
     """Other sections and their comments stay."""
     if choice == choice_in(text, path):
         return text
+    section = {SECTION: choice.model_dump(exclude_none=True)} if choice else {}
     document = _load(text, path)
-    # A file of comments alone loads as nothing, so its text is kept as it is.
-    preamble = "" if document or text.strip() == "{}" else text
-    if choice is None:
-        del document[SECTION]
+    document.pop(SECTION, None)
+    document.update(section)
+    if found := _SECTION_LINES.search(text):
+        spliced = text[: found.start()] + _dump(section) + text[found.end() :]
     else:
-        document[SECTION] = choice.model_dump(exclude_none=True)
+        spliced = text + ("\n" if text and not text.endswith("\n") else "") + _dump(section)
+    with suppress(Misconfigured):
+        if _load(spliced, path) == document:
+            return spliced
+    # The file is in flow style, or indented.
+    return _dump(document)
+
+
+def _dump(document: Mapping[str, object]) -> str:
     written = io.StringIO()
     if document:
         _yaml().dump(document, written)
-    elif leading := text.partition(f"{SECTION}:")[0]:
-        return leading
-    return (preamble.rstrip("\n") + "\n" if preamble else "") + written.getvalue()
+    return written.getvalue()
 
 
 def _yaml() -> YAML:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from murmur.errors import Misconfigured
 from murmur.tools.context import Context
-from murmur_endpoint.checkout import Checkout, repository_in
+from murmur_endpoint.checkout import Checkout, GitHangs, repository_in
 from murmur_endpoint.stores import _from_keychain, local_store
 from tests.support.machines import POSIX_ONLY
 
@@ -86,3 +86,20 @@ def test_on_macos_the_keychain_is_asked(machine, monkeypatch):
     monkeypatch.setenv("PATH", str(machine.bin))
     ask = _from_keychain.__wrapped__
     assert (ask("darwin"), ask("linux")) == ("postgresql://h/d", None)
+
+
+@POSIX_ONLY
+def test_a_git_that_hangs_keeps_the_known_branch_or_is_named(machine, monkeypatch):
+    root = machine.repository()
+    checkout = Checkout.at(root, machine.around())
+    machine.git(root, "switch", "--create", "next")
+    hanging = machine.write("bin/git", "#!/bin/sh\nexec sleep 60\n")
+    hanging.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr("murmur_endpoint.checkout.GIT_SECONDS", 0.05)
+        assert not checkout.follow_head(machine.around())
+        with pytest.raises(GitHangs):
+            Checkout.at(root, machine.around())
+    hanging.unlink()
+    assert checkout.follow_head(machine.around())
+    assert checkout.branch == "next"

@@ -23,7 +23,7 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
         else:
             await register_in(tx, call, request)
             agent = await require(tx, request.agent_id)
-        if request.event != "tool_use":
+        if request.event == "prompt":
             await sessions.set_wakeable(tx, agent, 0)
         notices = 0
         if is_start and agent.repository:

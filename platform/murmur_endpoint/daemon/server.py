@@ -9,18 +9,15 @@ import time
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from murmur.logs import silence_logs
 from murmur.settings import read_variables
 from murmur_endpoint import places
 from murmur_endpoint.clients import Clients
 from murmur_endpoint.daemon import wire
 from murmur_endpoint.hook.handling import handle
+from murmur_endpoint.hook.waiter import HUNG_UP
 from murmur_endpoint.variables import Variables
 
-# Time for a daemon of another release to leave.
-SUCCESSION_SECONDS = 3
 FINISH_SECONDS = 1
 CHECK_SECONDS = 5
 # Past this it makes way for a fresh daemon, which drops the connections that nobody uses.
@@ -92,7 +89,11 @@ class Daemon:
         hung_up = asyncio.create_task(reader.read())
         try:
             await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
-            return work.result() if work.done() else None
+            if work.done():
+                return work.result()
+            work.cancel(HUNG_UP)
+            await asyncio.wait([work])
+            return None
         finally:
             hung_up.cancel()
             work.cancel()
@@ -101,5 +102,4 @@ class Daemon:
 def main() -> None:
     silence_logs()
     idle_seconds = read_variables(Variables, os.environ).daemon_idle_seconds
-    with suppress(Timeout), FileLock("lock", timeout=SUCCESSION_SECONDS, mode=0o600):
-        asyncio.run(Daemon(idle_seconds).run())
+    asyncio.run(Daemon(idle_seconds).run())

@@ -51,6 +51,12 @@ class WakeBudget:
             wakes.times = [*wakes.times, time.time()][-self._variables.max_wakes :]
             return True
 
+    def refund(self, before: Wakes) -> None:
+        """The wake did not happen, so its mail may still cause one."""
+        with self._changing() as wakes:
+            wakes.woken_for_version = before.woken_for_version
+            wakes.times = before.times
+
     @contextmanager
     def _changing(self) -> Iterator[Wakes]:
         with FileLock(self._path.with_name("wakes.lock"), LOCK_SECONDS, mode=0o600):

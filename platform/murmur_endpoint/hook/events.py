@@ -1,18 +1,20 @@
 """What each of a host's five events does. None of them consumes mail."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from murmur.agents.models import Closed, SessionsEnded
 from murmur.clock import system_clock
 from murmur.hooks.models import Briefing, Occasion
+from murmur.version import __version__
 from murmur_endpoint.clients import Clients
 from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook import output
 from murmur_endpoint.hook.budget import WakeBudget
-from murmur_endpoint.hook.destination import client_for
-from murmur_endpoint.hook.notes import Membership, Progress, forget_old
+from murmur_endpoint.hook.destination import client_for, server_url
+from murmur_endpoint.hook.notes import LastRun, Membership, Progress, forget_old, last_run_path
 from murmur_endpoint.hook.session import Session
 
 # Without the daemon a look costs a second of start-up, so it is rare.
@@ -90,21 +92,35 @@ class Events:
         )
         return ""
 
+    def record_run(self, problem: str | None) -> None:
+        """For `murmur doctor`."""
+        hook = self.session.hook
+        target = server_url(hook) or "local"
+        run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
+        with suppress(OSError):
+            save(last_run_path(hook.around.cache, hook.flags.client), run)
+
     async def _look(self, occasion: Occasion) -> str:
         path, progress = self.session.progress_path, self._progress()
         # Saved first, so that a server which hangs is not tried again at every tool call.
         progress.last_checked_at = system_clock()
         save(path, progress)
-        briefing = await self._brief(occasion, progress.last_notified_inbox_version)
+        is_first = not progress.introduced
+        told = progress.last_notified_inbox_version
+        briefing = await self._brief("session_start" if is_first else occasion, told)
 
         version = briefing.unread.inbox_version
-        if version != progress.last_notified_inbox_version:
-            if self._progress().last_notified_inbox_version == version and occasion == "tool_use":
-                # The hook of a parallel tool call has told it meanwhile.
+        if is_first or version != told:
+            meanwhile = self._progress()
+            is_told = meanwhile.introduced and meanwhile.last_notified_inbox_version == version
+            if is_told and occasion == "tool_use":
+                # By the hook of a parallel tool call.
                 return ""
-            progress.last_notified_inbox_version = version
+            progress.last_notified_inbox_version, progress.introduced = version, True
             save(path, progress)
-        return output.announcement(self.session, briefing)
+        if is_first:
+            self.record_run(None)
+        return output.announcement(self.session, briefing, is_first=is_first)
 
     async def _brief(self, occasion: Occasion, after_sequence: int) -> Briefing:
         client = await client_for(self.session, self.clients)

@@ -2,20 +2,16 @@
 
 import asyncio
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
-from murmur.clock import system_clock
 from murmur.errors import MurmurError
 from murmur.logs import describe, silence_logs
-from murmur.version import __version__
 from murmur_endpoint.clients import Clients
 from murmur_endpoint.daemon.wire import Event, Outcome
-from murmur_endpoint.files import save
 from murmur_endpoint.hook import output
-from murmur_endpoint.hook.destination import TokenMissing, server_url
+from murmur_endpoint.hook.destination import TokenMissing
 from murmur_endpoint.hook.events import Events
 from murmur_endpoint.hook.invocation import Invocation
-from murmur_endpoint.hook.notes import LastRun, last_run_path
 from murmur_endpoint.hook.session import Session
 from murmur_endpoint.hook.waiter import SILENT, wait
 
@@ -55,28 +51,21 @@ async def _handle(hook: Invocation, clients: Clients, in_daemon: bool) -> Outcom
     action = (_SUBAGENT_EVENTS if hook.event.agent_id else _EVENTS).get(hook.name)
     if action is None or (hook.flags.waiter and hook.name != "Stop"):
         return SILENT
-    events = Events(Session.of(hook), clients, in_daemon)
+    # Git can be slow, and the daemon has other hooks to serve.
+    session = Session.unchanged(hook) or await asyncio.to_thread(Session.of, hook)
+    events = Events(session, clients, in_daemon)
     if hook.flags.waiter:
         return await wait(events)
-    problem = None
     try:
         async with asyncio.timeout(hook.deadline - MARGIN_SECONDS - time.time()):
             return 0, await action(events), ""
     except Exception as error:
-        problem = _explain(error)
-        if isinstance(error, TokenMissing) and hook.name == "SessionStart":
-            return 0, output.warning(problem), ""
+        if hook.name != "SessionStart":
+            raise
+        events.record_run(_explain(error))
+        if isinstance(error, TokenMissing):
+            return 0, output.warning(error.message), ""
         raise
-    finally:
-        if hook.name == "SessionStart":
-            _record(hook, problem)
-
-
-def _record(hook: Invocation, problem: str | None) -> None:
-    target = server_url(hook) or "local"
-    run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
-    with suppress(OSError):
-        save(last_run_path(hook.around.cache, hook.flags.client), run)
 
 
 def _explain(error: Exception) -> str:

@@ -28,6 +28,8 @@ class Anchor(Note):
 class Progress(Note):
     last_checked_at: int = 0
     last_notified_inbox_version: int = 0
+    # Whether the session has been told who it is. Its SessionStart may have run out of time.
+    introduced: bool = False
 
 
 class Membership(Note):

@@ -19,10 +19,10 @@ def warning(text: str) -> str:
     return _line({"systemMessage": f"Murmur: {text}"})
 
 
-def announcement(session: Session, briefing: Briefing) -> str:
+def announcement(session: Session, briefing: Briefing, *, is_first: bool) -> str:
     """Empty when there is nothing to say."""
     summary, event = _summary(briefing), session.hook.name
-    if not summary and event != "SessionStart":
+    if not summary and not is_first:
         return ""
     lines = [
         f"Your Murmur agent id is {session.agent_id}. It is registered; use it in Murmur's tools.",

@@ -20,6 +20,13 @@ class Session:
     anchor: Anchor
 
     @classmethod
+    def unchanged(cls, hook: Invocation) -> Self | None:
+        """The usual case, which runs no git."""
+        path = _anchor_path(hook)
+        anchor = recall(path, Anchor) if path and hook.name != "SessionStart" else None
+        return cls(hook, anchor) if anchor and anchor.checkout.moved_head() is None else None
+
+    @classmethod
     def of(cls, hook: Invocation) -> Self:
         path = _anchor_path(hook)
         anchor = recall(path, Anchor) if path else None

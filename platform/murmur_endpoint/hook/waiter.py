@@ -28,6 +28,9 @@ LOOK_SECONDS = 0.5
 WATCH_SECONDS = 45
 RETRY_SECONDS = 2
 QUEUE_SECONDS = 30
+QUEUE_ATTEMPTS = 3
+# How the daemon cancels a waiter whose hook was killed. One that it merely leaves carries on.
+HUNG_UP = "hung up"
 
 
 async def wait(events: Events) -> Outcome:
@@ -61,21 +64,41 @@ class _Waiter:
         watching = asyncio.create_task(self._until_mail())
         try:
             while not watching.done():
-                if self.budget.read().claim != self.claim:
+                if not self._has_claim():
                     return SILENT
                 if not is_alive(self.host):
                     watching.cancel()
                     return await self._give_up()
                 await asyncio.wait([watching], timeout=LOOK_SECONDS)
+        except asyncio.CancelledError as cancelled:
+            watching.cancel()
+            if cancelled.args == (HUNG_UP,) and self._has_claim():
+                await self._give_up()
+            raise
         finally:
             watching.cancel()
         unread = watching.result()
+        if self.events.session.hook.flags.client == "codex":
+            return await self._wake_codex(unread)
+        if self.budget.spend(self.claim, unread.inbox_version):
+            return REWAKE_STATUS, "", wake_text(unread.count) + "\n"
+        return SILENT
+
+    def _has_claim(self) -> bool:
+        return self.budget.read().claim == self.claim
+
+    async def _wake_codex(self, unread: Unread) -> Outcome:
+        before = self.budget.read()
+        # Spent first, since the turn that it starts may leave the next waiter before this returns.
         if not self.budget.spend(self.claim, unread.inbox_version):
             return SILENT
-        if self.events.session.hook.flags.client == "claude":
-            return REWAKE_STATUS, "", wake_text(unread.count) + "\n"
-        was_queued = await asyncio.to_thread(self._queue_in_codex, wake_text(unread.count))
-        return SILENT if was_queued else await self._give_up()
+        for attempt in range(QUEUE_ATTEMPTS):
+            await asyncio.sleep(attempt * LOOK_SECONDS)
+            if await asyncio.to_thread(self._queue_in_codex, wake_text(unread.count)):
+                return SILENT
+        self.budget.refund(before)
+        self.events.record_run("`codex queue` failed. Put a current codex on the hooks' PATH.")
+        return SILENT if self.budget.read().claim else await self._give_up()
 
     async def _until_mail(self) -> Unread:
         session = self.events.session

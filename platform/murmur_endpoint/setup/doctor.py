@@ -1,6 +1,7 @@
 """Tells "configured" from "connected", and both from "the hook has run"."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,12 +15,21 @@ from murmur.clock import iso
 from murmur.errors import MurmurError, excerpt
 from murmur.guide.sections import SetupGuide
 from murmur.version import __version__
+from murmur_endpoint.choice import recorded_choice
 from murmur_endpoint.clients import Clients, Refused
 from murmur_endpoint.files import recall
 from murmur_endpoint.hook.notes import LastRun, last_run_path
 from murmur_endpoint.hosted import http_client
-from murmur_endpoint.setup.entries import Entry, command_of, is_from_setup, url_of
-from murmur_endpoint.setup.entry_file import entry_file
+from murmur_endpoint.setup.entries import (
+    Entry,
+    command_of,
+    is_from_setup,
+    private_store_variables,
+    split_store_advice,
+    url_of,
+    variables_of,
+)
+from murmur_endpoint.setup.entry_file import entry_files
 from murmur_endpoint.setup.hooks import EVENTS, installed_commands
 from murmur_endpoint.setup.hosts import Host
 from murmur_endpoint.setup.plan import Plan
@@ -41,8 +51,10 @@ async def examine(host: Host, around: Surroundings) -> list[Finding]:
     """A check that an earlier failure makes pointless is left out."""
     setup = f"Run `murmur setup --user --{host.name}`."
     try:
-        entry = entry_file(Plan(), host).existing
-        hooks = installed_commands(Plan(), host.hooks) if host.hooks else None
+        entry = entry_files(Plan(), host)[0].existing
+        choice = recorded_choice(around.home)
+        programs = choice.hook_executables if choice else []
+        hooks = installed_commands(Plan(), host.hooks, programs) if host.hooks else None
     except (MurmurError, OSError) as error:
         return [Finding("configured", False, str(error))]
     if not isinstance(entry, dict):
@@ -58,6 +70,8 @@ async def examine(host: Host, around: Surroundings) -> list[Finding]:
         [each async for each in _server(url, around)] if url else _local(entry, around, setup)
     )
     if hooks is not None:
+        if names := private_store_variables(entry, around):
+            findings.append(Finding("one store", False, split_store_advice(host.config, names)))
         findings += _hooks(host, hooks, url or "local", around, setup)
     return findings
 
@@ -104,7 +118,7 @@ def _local(entry: Entry, around: Surroundings, setup: str) -> Iterator[Finding]:
             capture_output=True,
             text=True,
             encoding="utf-8",
-            env=around.environment,
+            env={**around.environment, **variables_of(entry)},
             timeout=PATIENCE_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired):
@@ -125,7 +139,8 @@ def _hooks(
     if missing := [event for event in EVENTS if event not in commands]:
         yield Finding("hooks installed", False, f"None for {', '.join(missing)}. {setup}")
         return
-    program = shlex.split(commands["SessionStart"])[0]
+    words = shlex.split(commands["SessionStart"])
+    program = next(word for word in words if not re.match(r"\w+=|env$", word))
     if shutil.which(program) is None:
         yield Finding("hooks installed", False, f"{program} is gone. {setup}")
         return

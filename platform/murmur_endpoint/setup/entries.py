@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from murmur_endpoint.variables import ToolList
+from murmur_endpoint.variables import Surroundings, ToolList
 
 Entry = dict[str, JsonValue]
 
@@ -87,6 +87,27 @@ def command_of(entry: Entry) -> list[str]:
     words = (entry.get("command"), entry.get("args"))
     flat = [word for each in words for word in (each if isinstance(each, list) else [each])]
     return [word for word in flat if isinstance(word, str)]
+
+
+def variables_of(entry: Entry) -> dict[str, str]:
+    """Those that it sets outright. A reference to another variable is the host's to expand."""
+    given = entry.get("env") or entry.get("environment")
+    pairs = given.items() if isinstance(given, dict) else ()
+    return {name: value for name, value in pairs if isinstance(value, str) and "{" not in value}
+
+
+def private_store_variables(entry: Entry, around: Surroundings) -> list[str]:
+    """Those by which the entry's server would use a store that the hooks do not."""
+    given = variables_of(entry) if is_local(entry) else {}
+    names = ("MURMUR_DATABASE_URL", "MURMUR_DB_PATH")
+    return [name for name in names if name in given and given[name] != around.get(name)]
+
+
+def split_store_advice(config: Path, names: list[str]) -> str:
+    return (
+        f"The entry in {config} sets {' and '.join(names)} for the tools alone, so the hooks use "
+        "another store. Export it where your agents start, or take it out of the entry."
+    )
 
 
 def is_local(entry: Entry) -> bool:

@@ -1,6 +1,7 @@
 """Reads and writes the entry in a host's own format."""
 
 import tomllib
+from dataclasses import replace
 
 from pydantic import JsonValue
 
@@ -17,6 +18,7 @@ class JsonEntry:
     spread_keys: frozenset[str] = frozenset()
 
     def __init__(self, plan: Plan, host: Host) -> None:
+        self.path = host.config
         self._file = JsonFile(plan, host.config)
         self._key = self._wanted_key = host.servers_key
         if host.name == "fx" and not self._file.has(("mcp",)) and self._file.has(("mcpServers",)):
@@ -36,7 +38,7 @@ class JsonEntry:
 class TomlEntry:
     def __init__(self, plan: Plan, host: Host) -> None:
         self._plan = plan
-        self._path = host.config
+        self.path = host.config
         try:
             self._editor = TomlEditor(plan.read(host.config), host.servers_key, NAME)
         except tomllib.TOMLDecodeError as error:
@@ -48,12 +50,17 @@ class TomlEntry:
 
     def put(self, entry: Entry) -> None:
         self._editor.set(entry)
-        self._plan.write(self._path, self._editor.text)
+        self._plan.write(self.path, self._editor.text)
 
     def take_out(self) -> None:
         self._editor.remove()
-        self._plan.write(self._path, self._editor.text)
+        self._plan.write(self.path, self._editor.text)
 
 
-def entry_file(plan: Plan, host: Host) -> JsonEntry | TomlEntry:
-    return TomlEntry(plan, host) if host.config.suffix == ".toml" else JsonEntry(plan, host)
+def entry_files(plan: Plan, host: Host) -> list[JsonEntry | TomlEntry]:
+    """The first is the one whose entry counts, or where a new one goes."""
+    if host.config.suffix == ".toml":
+        return [TomlEntry(plan, host)]
+    paths = [path for path in (host.config, host.lesser_config) if path]
+    files = [JsonEntry(plan, replace(host, config=path)) for path in paths]
+    return [*sorted(files, key=lambda file: file.existing is None)]

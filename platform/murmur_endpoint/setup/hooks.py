@@ -18,10 +18,10 @@ TIMEOUT_SECONDS = 5
 CODEX_SESSION_END_SECONDS = 3
 WAITER_SECONDS = 7 * 86_400
 
-# By name or, since --hook-executable can be called anything, by the flags that setup gives it.
 _OURS = re.compile(
-    r"""^\s*(?:"[^"]*[/\\]|'[^']*[/\\]|["']|\S*[/\\])?murmur(?:-hook|(?:\.exe)?["']? hook)"""
-    r"""(?:\.exe)?["']?(?:\s|$)| --client (?:claude|codex) --(?:local|url \S+)(?: --\w+)*$"""
+    r"""\s*(?:env\s+)?(?:\w+=(?:"[^"]*"|'[^']*'|\S*)\s+)*"""
+    r"""(?:"[^"]*[/\\]|'[^']*[/\\]|["']|\S*[/\\])?"""
+    r"""murmur(?:-hook|(?:\.exe)?["']? hook)(?:\.exe)?["']?(?:\s|$)"""
 )
 
 
@@ -40,13 +40,15 @@ def wanted_hooks(host: str, wish: Wish) -> dict[str, list[Entry]]:
     return hooks
 
 
-def place_hooks(plan: Plan, path: Path, wanted: dict[str, list[Entry]]) -> None:
-    """With nothing wanted, this removes them."""
+def place_hooks(
+    plan: Plan, path: Path, wanted: dict[str, list[Entry]], programs: list[str]
+) -> None:
+    """With nothing wanted, this removes them. `programs` count as murmur-hook."""
     file = JsonFile(plan, path)
     for event in dict.fromkeys([*wanted, *file.object_at(("hooks",))]):
         if event not in wanted and not isinstance(file.get(("hooks", event)), list):
             continue
-        handlers, places = wanted.get(event, []), _places(file, event)
+        handlers, places = wanted.get(event, []), _places(file, event, programs)
         for place, handler in zip(places, handlers, strict=False):
             file.put(place, handler)
         for place in reversed(places[len(handlers) :]):
@@ -57,10 +59,10 @@ def place_hooks(plan: Plan, path: Path, wanted: dict[str, list[Entry]]) -> None:
             file.put(("hooks", event, len(groups)), {"hooks": [handler]})
 
 
-def installed_commands(plan: Plan, path: Path) -> dict[str, str]:
+def installed_commands(plan: Plan, path: Path, programs: list[str]) -> dict[str, str]:
     """For each event that has a hook of ours, its command."""
     file = JsonFile(plan, path)
-    places = {event: _places(file, event) for event in EVENTS}
+    places = {event: _places(file, event, programs) for event in EVENTS}
     return {
         event: str(file.get((*found[0], "command"))) for event, found in places.items() if found
     }
@@ -77,16 +79,17 @@ def _handler(words: list[str], seconds: int) -> Entry:
     return {"type": "command", "command": shell_line(words), "timeout": seconds}
 
 
-def _places(file: JsonFile, event: str) -> list[Keys]:
+def _places(file: JsonFile, event: str, programs: list[str]) -> list[Keys]:
     places: list[Keys] = []
     for number, group in enumerate(file.list_at(("hooks", event))):
         handlers = group.get("hooks") if isinstance(group, dict) else None
         for position, handler in enumerate(handlers if isinstance(handlers, list) else []):
-            if _is_ours(handler):
+            if _is_ours(handler, programs):
                 places.append(("hooks", event, number, "hooks", position))
     return places
 
 
-def _is_ours(handler: JsonValue) -> bool:
+def _is_ours(handler: JsonValue, programs: list[str]) -> bool:
     command = handler.get("command") if isinstance(handler, dict) else None
-    return isinstance(command, str) and _OURS.search(command) is not None
+    starts = tuple(shell_line([program, "--client"]) for program in programs)
+    return isinstance(command, str) and bool(_OURS.match(command) or command.startswith(starts))

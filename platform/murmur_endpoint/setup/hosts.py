@@ -18,6 +18,8 @@ class Host:
     hooks: Path | None = None
     # Standing instructions, for a host without hooks.
     instructions: Path | None = None
+    # Another file that it reads too, and that `config` overrides.
+    lesser_config: Path | None = None
 
     @property
     def is_present(self) -> bool:
@@ -35,8 +37,8 @@ def hosts_in(around: Surroundings) -> list[Host]:
     codex = folder("CODEX_HOME", home / ".codex")
     opencode = folder("XDG_CONFIG_HOME", home / ".config") / "opencode"
     # OpenCode reads both, and this one last.
-    commented = opencode / "opencode.jsonc"
-    opencode_config = commented if commented.exists() else opencode / "opencode.json"
+    plain, commented = opencode / "opencode.json", opencode / "opencode.jsonc"
+    opencode_config, lesser = (commented, plain) if commented.exists() else (plain, None)
     fx, cursor = home / ".fx", home / ".cursor"
     return [
         Host(
@@ -51,7 +53,7 @@ def hosts_in(around: Surroundings) -> list[Host]:
             "codex", "Codex", codex / "config.toml", "mcp_servers", (codex,), codex / "hooks.json"
         ),
         Host("fx", "fx", fx / "mcp.json", "mcp", (fx,), instructions=fx / "AGENTS.md"),
-        Host("opencode", "OpenCode", opencode_config, "mcp", (opencode,)),
+        Host("opencode", "OpenCode", opencode_config, "mcp", (opencode,), lesser_config=lesser),
         Host("cursor", "Cursor", cursor / "mcp.json", "mcpServers", (cursor,)),
         Host("pi", "Pi", home / ".config" / "mcp" / "mcp.json", "mcpServers", (home / ".pi",)),
     ]

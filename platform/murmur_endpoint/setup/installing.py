@@ -8,13 +8,20 @@ from pathlib import Path
 
 from murmur.errors import Misconfigured
 from murmur_endpoint.choice import Choice, choice_in, config_path, with_choice
-from murmur_endpoint.setup.entries import Wish, is_from_setup, wanted_entry
-from murmur_endpoint.setup.entry_file import entry_file
+from murmur_endpoint.setup.entries import (
+    Wish,
+    is_from_setup,
+    private_store_variables,
+    split_store_advice,
+    wanted_entry,
+)
+from murmur_endpoint.setup.entry_file import entry_files
 from murmur_endpoint.setup.hooks import place_hooks, wanted_hooks
 from murmur_endpoint.setup.hosts import Host
 from murmur_endpoint.setup.instructions import place_block, remove_block
 from murmur_endpoint.setup.plan import Plan
 from murmur_endpoint.setup.reconciling import Conflict, changes_store, reconcile
+from murmur_endpoint.variables import Surroundings
 
 _ADVICE = {
     "codex": "Codex runs hooks only once you approve them: start it, or type /hooks, and review.",
@@ -25,21 +32,24 @@ _ADVICE = {
 
 @dataclass
 class Setup:
-    home: Path
+    around: Surroundings
     plan: Plan = field(default_factory=Plan)
     advice: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._config = config_path(self.home)
+        self._config = config_path(self.around.home)
         self._earlier = choice_in(self.plan.read(self._config), self._config)
         self.plan.created.update(self._earlier.created if self._earlier else ())
+        self._programs = self._earlier.hook_executables if self._earlier else []
 
     def install(self, hosts: list[Host], wish: Wish) -> None:
+        if wish.hook_executable.stem != "murmur-hook":
+            self._programs = sorted({*self._programs, wish.hook_executable.as_posix()})
         for host in hosts:
             before = len(self.plan.changes)
             self._place_entry(host, wish)
             if host.hooks:
-                place_hooks(self.plan, host.hooks, wanted_hooks(host.name, wish))
+                place_hooks(self.plan, host.hooks, wanted_hooks(host.name, wish), self._programs)
             if host.instructions:
                 place_block(self.plan, host.instructions)
             if host.name in _ADVICE and len(self.plan.changes) > before:
@@ -54,19 +64,22 @@ class Setup:
             tools=wish.tools,
             wake=wish.wake,
             hosts=sorted(names),
+            hook_executables=self._programs,
             created=sorted(self.plan.created),
         )
         self._record(choice)
 
     def remove(self, hosts: list[Host]) -> None:
         for host in hosts:
-            file = entry_file(self.plan, host)
-            if isinstance(file.existing, dict) and is_from_setup(host.name, file.existing):
-                file.take_out()
-            elif file.existing is not None:
-                self.advice.append(f"Setup did not write the entry in {host.config}, so it stays.")
+            for file in entry_files(self.plan, host):
+                if isinstance(file.existing, dict) and is_from_setup(host.name, file.existing):
+                    file.take_out()
+                elif file.existing is not None:
+                    self.advice.append(
+                        f"Setup did not write the entry in {file.path}, so it stays."
+                    )
             if host.hooks:
-                place_hooks(self.plan, host.hooks, {})
+                place_hooks(self.plan, host.hooks, {}, self._programs)
             if host.instructions:
                 remove_block(self.plan, host.instructions)
         if self._earlier:
@@ -75,7 +88,7 @@ class Setup:
             self._record(self._earlier.model_copy(update=update) if left else None)
 
     def _place_entry(self, host: Host, wish: Wish) -> None:
-        file, entry = entry_file(self.plan, host), wanted_entry(host.name, wish)
+        file, entry = entry_files(self.plan, host)[0], wanted_entry(host.name, wish)
         if file.existing is not None:
             existing = file.existing if isinstance(file.existing, dict) else {}
             if changes_store(host.name, existing, entry):
@@ -87,9 +100,11 @@ class Setup:
             except Conflict as conflict:
                 if not wish.replace:
                     raise Misconfigured(
-                        f"The entry named murmur in {host.config} {conflict}. "
+                        f"The entry named murmur in {file.path} {conflict}. "
                         "Nothing was changed; pass --replace to overwrite it."
                     ) from None
+        if host.hooks and (names := private_store_variables(entry, self.around)):
+            self.advice.append(f"Warning: {split_store_advice(file.path, names)}")
         file.put(entry)
 
     def _record(self, choice: Choice | None) -> None:

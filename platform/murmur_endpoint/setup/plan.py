@@ -11,6 +11,9 @@ from pathlib import Path
 from murmur.errors import Misconfigured
 from murmur_endpoint.files import draft
 
+# A quoted text, with its colon if it is a key.
+_TEXT = re.compile(r'"(?:\\.|[^"\\\n])*":?')
+
 
 @dataclass
 class Change:
@@ -24,8 +27,20 @@ class Change:
         old, new = (
             (each or b"").decode("utf-8-sig").splitlines() for each in (self.before, self.after)
         )
-        lines = difflib.unified_diff(old, new, str(self.path), str(self.path), n=0, lineterm="")
-        return re.sub(r"mur_[\w-]{52,}", "mur_...", "\n".join(lines))
+        name = str(self.path)
+        lines = list(difflib.unified_diff(old, new, name, name, n=0, lineterm=""))
+        # So may a line that only gains a comma, or the one line of a compact file.
+        untouched = _texts_in(lines, "-") & _texts_in(lines, "+")
+        shown = _TEXT.sub(
+            lambda text: '"..."' if text[0] in untouched else text[0], "\n".join(lines)
+        )
+        return re.sub(r"mur_[\w-]{52,}", "mur_...", shown)
+
+
+def _texts_in(diff: list[str], sign: str) -> set[str]:
+    """The quoted values on those lines."""
+    found = (text for line in diff if line.startswith(sign) for text in _TEXT.findall(line))
+    return {text for text in found if not text.endswith(":")}
 
 
 class Plan:

@@ -149,13 +149,14 @@ async def test_the_cache_files_and_the_exported_id(machine):
     key = f"hook-{sha256('one')[:40]}"
     progress = machine.cache / f"claude-{sha256('reviewer')[:12]}.json"
     membership = machine.cache / f"claude-{sha256(f'reviewer{chr(0)}{key}')[:24]}.session.json"
-    assert set(json.loads(progress.read_text())) == {"lastCheckedAt", "lastNotifiedInboxVersion"}
+    assert set(json.loads(progress.read_text())) >= {"lastCheckedAt", "lastNotifiedInboxVersion"}
     assert json.loads(membership.read_text()) == {"generation": 1}
     assert stat.S_IMODE(progress.stat().st_mode) == 0o600
 
     for path in machine.cache.iterdir():
         path.write_text("{damaged")
-    assert await machine.hook(event("PostToolUse", machine.home), MURMUR_ALIAS="reviewer") is None
+    again = await machine.hook(event("PostToolUse", machine.home), MURMUR_ALIAS="reviewer")
+    assert agent_id_in(again) == "reviewer"
     await machine.hook(event("SessionEnd", machine.home), MURMUR_ALIAS="reviewer")
     assert not progress.exists()
     assert not membership.exists()
@@ -221,3 +222,11 @@ async def test_a_stdin_that_never_closes_holds_no_hook(machine):
     hook = await machine.start("murmur-hook", "--client", "claude", MURMUR_HOOK_TIMEOUT_MS="100")
     assert await soon(hook.wait()) == 0
     hook.stdin.close()
+
+
+async def test_the_next_event_makes_up_for_a_start_that_ran_out_of_time(machine):
+    start = event("SessionStart", machine.home)
+    assert await machine.hook(start, MURMUR_HOOK_TIMEOUT_MS="1", MURMUR_HOOK_DEBUG="") is None
+    prompt = event("UserPromptSubmit", machine.home)
+    assert agent_id_in(await machine.hook(prompt)).startswith("box:claude:")
+    assert await machine.hook(prompt) is None

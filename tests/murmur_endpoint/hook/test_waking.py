@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shlex
 import sys
 
 import psutil
@@ -170,3 +171,35 @@ async def test_a_spent_budget_returns_with_time(machine, neighbour, begin):
         await neighbour.send("peer", session.agent_id)
         await session.until_woken(turn)
     assert session.wakes[1] == "Murmur: you have 2 unread messages. Call get_messages."
+
+
+async def test_a_killed_waiter_leaves_an_idle_agent(machine, neighbour, begin):
+    await machine.use_daemon()
+    session = await begin("claude")
+    command = machine.json(HOOK_FILES["claude"])["hooks"]["Stop"][1]["hooks"][0]["command"]
+    waiter = await machine.start(*shlex.split(command))
+    stop = {"hook_event_name": "Stop", "session_id": session.session_id}
+    waiter.stdin.write(json.dumps(stop).encode())
+    waiter.stdin.close()
+    await until_wakeable(neighbour, session)
+    await session.fire("SessionStart", source="compact")
+    assert (await neighbour.agent(session.agent_id))["wakeable"]
+    waiter.kill()
+    await waiter.communicate()
+    await until_wakeable(neighbour, session, False)
+    assert (await neighbour.agent(session.agent_id))["state"] == "inactive"
+
+
+async def test_a_wake_that_codex_refuses_is_reported_and_not_spent(machine, neighbour, begin):
+    session = await begin("codex")
+    working = (machine.bin / "codex").read_text()
+    machine.write("bin/codex", "#!/bin/sh\nexit 1\n")
+    await session.fire("Stop")
+    await until_wakeable(neighbour, session)
+    await neighbour.send("peer", session.agent_id)
+    await until_wakeable(neighbour, session, False)
+    assert "`codex queue` failed" in (await machine.run("murmur", "doctor")).stdout
+
+    machine.write("bin/codex", working)
+    await session.fire("Stop")
+    await session.until_woken(1)

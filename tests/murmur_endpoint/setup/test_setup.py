@@ -287,3 +287,48 @@ def test_a_hook_executable_of_any_name_is_quoted_and_recognised(machine, murmur)
 def test_windows_commands_take_double_quotes():
     line = shell_line(["C:/Program Files/murmur-hook.exe", "--url", URL], "win32")
     assert line == f'"C:/Program Files/murmur-hook.exe" --url {URL}'
+
+
+def test_hooks_are_known_by_their_program_and_not_by_their_flags(machine, murmur):
+    foreign = {"type": "command", "command": "other-tool --client claude --local"}
+    by_hand = {"type": "command", "command": "DEBUG='a b' /old/murmur-hook --client claude"}
+    hooks = {"hooks": {"Stop": [{"hooks": [foreign]}, {"hooks": [by_hand]}]}}
+    machine.write(".claude/settings.json", json.dumps(hooks))
+    murmur(*LOCAL)
+    assert len(machine.json(".claude/settings.json")["hooks"]["Stop"]) == 2
+    murmur(*REMOVE)
+    assert machine.json(".claude/settings.json") == {"hooks": {"Stop": [{"hooks": [foreign]}]}}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_dry_run_shows_no_neighbours_secret(machine, murmur, indent):
+    machine.write(".claude.json", json.dumps({"primaryApiKey": "sk-private"}, indent=indent))
+    printed = murmur(*HOSTED, "--dry-run")
+    assert URL in printed
+    assert "sk-private" not in printed
+
+
+def test_opencodes_entry_is_found_in_either_file(machine, murmur):
+    murmur(*LOCAL, "--opencode")
+    commented = machine.write(".config/opencode/opencode.jsonc", "{}")
+    murmur(*HOSTED)
+    assert (entry(machine, "opencode")["url"], commented.read_text()) == (URL, "{}")
+    murmur(*REMOVE)
+    assert list(commented.parent.iterdir()) == [commented]
+
+
+def test_a_store_that_only_the_entry_names_is_pointed_out(machine, murmur):
+    private = {"MURMUR_DB_PATH": str(machine.home / "other.db")}
+    write_entry(machine, "claude", {"command": "murmur-mcp", "env": private})
+    assert "the hooks use another store" in murmur(*LOCAL)
+    assert "FAIL one store" in murmur("doctor", fails_with="1")
+
+
+@pytest.mark.parametrize("mine", ["# last\n", "\n# why\nsignals: {}\n"])
+def test_what_follows_the_recorded_choice_stays(machine, murmur, mine):
+    murmur(*LOCAL, "--cursor")
+    config = machine.home / ".murmur" / "config.yaml"
+    config.write_text(config.read_text() + mine)
+    murmur(*HOSTED)
+    murmur(*REMOVE)
+    assert config.read_text() == mine
