@@ -64,7 +64,8 @@ class Child:
             return
         with suppress(ProcessLookupError, TimeoutError):
             process.send_signal(self.program.stop_signal)
-            await asyncio.wait_for(process.wait(), self.program.stop_seconds)
+            async with asyncio.timeout(self.program.stop_seconds):
+                await process.wait()
         if process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

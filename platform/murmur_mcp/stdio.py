@@ -67,9 +67,8 @@ class StdioServer:
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=FINISH_SECONDS)
             with suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(
-                    unsubscribe_all(self._call, self._connection_id), FINISH_SECONDS
-                )
+                async with asyncio.timeout(FINISH_SECONDS):
+                    await unsubscribe_all(self._call, self._connection_id)
 
     def _receive(self, line: bytes) -> None:
         try:

@@ -102,10 +102,12 @@ class SignalExchange:
             while not closed.is_set():
                 heard.clear()
                 await self._notify(probe_channel, [""])
-                await asyncio.wait_for(heard.wait(), self._interval)
+                async with asyncio.timeout(self._interval):
+                    await heard.wait()
                 self._report(listening=True)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(closed.wait(), self._interval)
+                    async with asyncio.timeout(self._interval):
+                        await closed.wait()
         finally:
             connection.terminate()
 

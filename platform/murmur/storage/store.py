@@ -18,6 +18,7 @@ T = TypeVar("T")
 Job = Callable[[], Awaitable[None]]
 
 RESTART_SECONDS = 0.5
+STOP_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +70,15 @@ class Store(ABC):
 @asynccontextmanager
 async def in_background(*jobs: Job) -> AsyncIterator[None]:
     """Run endless jobs for the length of the block. One that crashes is logged and begun again."""
-    tasks = [asyncio.create_task(_persistently(job)) for job in jobs]
+    tasks = {asyncio.create_task(_persistently(job)) for job in jobs}
     try:
         yield
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        # Again and again, since a library may swallow a cancellation that meets an answer.
+        while tasks:
+            for task in tasks:
+                task.cancel()
+            _, tasks = await asyncio.wait(tasks, timeout=STOP_SECONDS)
 
 
 async def _persistently(job: Job) -> None:

@@ -53,8 +53,8 @@ class Daemon:
     async def _until_unneeded(self, socket: Path) -> None:
         while not self._stopping.is_set() and socket.exists():
             with suppress(TimeoutError):
-                pause = min(CHECK_SECONDS, self._idle_seconds)
-                await asyncio.wait_for(self._stopping.wait(), pause)
+                async with asyncio.timeout(min(CHECK_SECONDS, self._idle_seconds)):
+                    await self._stopping.wait()
             is_idle = time.monotonic() - self._last_event >= self._idle_seconds
             if (is_idle and not self._hooks) or len(self._clients) > MOST_CLIENTS:
                 return
