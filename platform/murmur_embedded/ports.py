@@ -1,16 +1,27 @@
 """Free loopback ports."""
 
 import asyncio
+import random
 import socket
-from contextlib import ExitStack
+from collections.abc import Iterator
+from itertools import islice
 
 LOOPBACK = "127.0.0.1"
+# Below the range of outgoing connections, one of which could take a port before its server does.
+CANDIDATES = range(20_000, 32_000)
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    return list(islice(_unused(), count))
+
+
+def _unused() -> Iterator[int]:
+    for port in random.SystemRandom().sample(CANDIDATES, 100):
+        try:
+            socket.create_server((LOOPBACK, port)).close()
+        except OSError:
+            continue
+        yield port
 
 
 async def accepts_connections(port: int) -> bool:
