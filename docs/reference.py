@@ -9,8 +9,9 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from murmur.catalog import CATALOG
+from murmur.hosted_catalog import HOSTED_CATALOG
 from murmur.settings import Settings, variable_name
+from murmur.tenancy.principal import TENANT_ROLES
 from murmur.tools.schemas import Schema, describe, full_schema, items, properties
 from murmur.tools.tool import Tool, Trait
 from murmur_endpoint.variables import Variables
@@ -23,6 +24,7 @@ TRAITS = {
     Trait.DESTRUCTIVE: "destructive",
     Trait.CORE: "in the core list",
     Trait.UNLISTED: "unlisted",
+    Trait.CONSENT: "needs a person's approval",
 }
 
 
@@ -31,7 +33,7 @@ def tools_page() -> Iterator[str]:
     yield "Made from the registry by `make reference`. [Messaging](messaging.md) has the rules."
     yield "A result field marked `?` may be null, and one in brackets may be left out.\n"
     records: dict[str, Schema] = {}
-    for tool in CATALOG:
+    for tool in HOSTED_CATALOG:
         yield from _tool(tool, records)
     yield "## Records\n"
     yield "| Record | Fields |\n|---|---|"
@@ -46,6 +48,8 @@ def _tool(tool: Tool, records: dict[str, Schema]) -> Iterator[str]:
     traits = ", ".join(word for trait, word in TRAITS.items() if trait in tool.traits)
     yield f"## {tool.name}\n"
     yield f"{tool.description} {traits and f'({traits.capitalize()}.)'}".strip() + "\n"
+    if not tool.roles >= TENANT_ROLES:
+        yield f"Roles: {', '.join(sorted(tool.roles))}.\n"
     arguments = properties(full_schema(tool.arguments))
     if arguments:
         yield "| Argument | Takes | Default |\n|---|---|---|"

@@ -110,6 +110,10 @@ async def benchmark(folder: Path, rounds: int, seconds: float) -> None:
     roomy = {
         "MURMUR_MAX_MESSAGES_PER_TENANT": "10000000",
         "MURMUR_MAX_MESSAGE_BYTES_PER_TENANT": str(2**32),
+        # Raised and not off, so that the counting is measured too.
+        "MURMUR_RATE_LIMIT_PER_MINUTE": "10000000",
+        "MURMUR_TENANT_RATE_LIMIT_PER_MINUTE": "10000000",
+        "MURMUR_METRICS_TOKEN": "unused",
     }
     async with murmur_serve(folder, **roomy) as murmur, stock_server(folder) as stock_port:
         print(f"warm start: {murmur.start_seconds:.1f} s")

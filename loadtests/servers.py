@@ -23,7 +23,7 @@ def own_environment(**variables: str) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("MURMUR_") or name in INHERITED_SETTINGS
+        if not name.startswith(("MURMUR_", "SENTRY_", "OTEL_")) or name in INHERITED_SETTINGS
     }
     return {**inherited, **variables}
 

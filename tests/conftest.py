@@ -1,11 +1,14 @@
 import os
 
+import structlog
 from hypothesis import settings
 
 pytest_plugins = [
     "tests.support.databases",
     "tests.support.teams",
     "tests.support.replicas",
+    "tests.support.administration",
+    "tests.support.collectors",
     "tests.support.processes",
     "tests.support.lifecycles",
     "tests.support.machines",
@@ -13,6 +16,8 @@ pytest_plugins = [
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# For servers in this process. pytest shows their lines when a test fails.
+structlog.configure(processors=[structlog.processors.JSONRenderer()])
 
 
 def pytest_addoption(parser):
@@ -26,5 +31,9 @@ def pytest_addoption(parser):
 # A developer's own Murmur must not steer the tests. These three only say where programs are.
 for name in list(os.environ):
     kept = ("MURMUR_TOOLS_DIR", "MURMUR_POSTGRES_BIN", "MURMUR_TEMPORAL_BIN")
-    if name == "PORT" or (name.startswith("MURMUR_") and name not in kept):
+    if (
+        name in ("PORT", "SENTRY_DSN")
+        or name.startswith("OTEL_")
+        or (name.startswith("MURMUR_") and name not in kept)
+    ):
         del os.environ[name]

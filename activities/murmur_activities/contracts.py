@@ -11,8 +11,13 @@ TASK_QUEUE = "murmur"
 AGENT_LEASE = "AgentLease"
 BROADCAST = "Broadcast"
 RETENTION = "Retention"
+SIGNUP = "Signup"
+TOKEN_ROTATION = "TokenRotation"
+BREAK_GLASS = "BreakGlass"
 
 RECHECK = "recheck"
+CONFIRM = "confirm"
+ABORT = "abort"
 STATUS = "status"
 
 CHECK_LEASE = "check_lease"
@@ -20,10 +25,15 @@ DELIVER_BATCH = "deliver_batch"
 FIND_DUE_TENANTS = "find_due_tenants"
 SWEEP_TENANT = "sweep_tenant"
 MEASURE_STORAGE = "measure_storage"
+FOLLOW_ONBOARDING = "follow_onboarding"
+CHECK_GRACE = "check_grace"
+SPEND_TICKET = "spend_ticket"
+SETTLE_TICKET = "settle_ticket"
 
 RETENTION_SCHEDULE = "retention"
 # After this many activities a run continues as new, far below Temporal's limit on history.
 STEPS_PER_RUN = 200
+LONGEST_CONFIRM_SECONDS = 900
 
 
 def lease_workflow_id(identity_id: str) -> str:
@@ -34,9 +44,17 @@ def broadcast_workflow_id(broadcast_id: str) -> str:
     return f"broadcast-{broadcast_id}"
 
 
+def signup_workflow_id(tenant_id: str) -> str:
+    return f"signup-{tenant_id}"
+
+
+def rotation_workflow_id(token_id: str) -> str:
+    return f"rotation-{token_id}"
+
+
 @dataclass(frozen=True)
 class Subject:
-    """An identity or a broadcast."""
+    """An identity, a broadcast or a token."""
 
     tenant_id: str
     subject_id: str
@@ -101,3 +119,56 @@ class RetentionInput:
 class TenantSweep:
     deleted: dict[str, int]
     requeued: int
+
+
+@dataclass(frozen=True)
+class SignupStatus:
+    state: str = "unchecked"
+    steps: list[str] = field(default_factory=list)
+    # None once there is nothing more to follow.
+    remaining_milliseconds: int | None = None
+
+
+@dataclass(frozen=True)
+class SignupInput:
+    tenant_id: str
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass(frozen=True)
+class RotationStatus:
+    state: str = "unchecked"
+    still_in_use: bool = False
+    successor_seen: bool = False
+    # None once the old token is retired.
+    sleep_milliseconds: int | None = None
+
+
+@dataclass(frozen=True)
+class RotationInput:
+    token: Subject
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass(frozen=True)
+class BreakGlassInput:
+    """An operator pastes this."""
+
+    ticket_id: str
+    confirm_seconds: int = LONGEST_CONFIRM_SECONDS
+
+
+@dataclass(frozen=True)
+class TicketUse:
+    ticket_id: str
+    # The run that spends it, whose own retries are no reuse.
+    run_id: str
+    decision: str | None = None
+
+
+@dataclass(frozen=True)
+class BreakGlassStatus:
+    state: str = "checking"
+    action: str | None = None
+    target: str | None = None
+    sealed_token: str | None = None

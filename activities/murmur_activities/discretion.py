@@ -4,6 +4,8 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from murmur.crashes import report_crash
+from murmur.errors import Unavailable
 from murmur.logs import describe, log
 
 
@@ -17,8 +19,10 @@ class _ClassOnly(ActivityInboundInterceptor):
         try:
             return await super().execute_activity(input)
         except Exception as error:
-            log.warning(
-                "activity.failed", activity=activity.info().activity_type, **describe(error)
-            )
+            name = activity.info().activity_type
+            if isinstance(error, Unavailable):
+                log.warning("activity.failed", activity=name, **describe(error))
+            else:
+                report_crash("activity.failed", error, activity=name)
             message = "The worker's log has the stack."
             raise ApplicationError(message, type=type(error).__name__) from None

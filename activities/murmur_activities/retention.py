@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
-from murmur.retention.survey import due_tenants, measure_storage, requeue_overdue
+from murmur.retention.survey import (
+    delete_expired_grants,
+    due_tenants,
+    measure_storage,
+    requeue_overdue,
+)
 from murmur.retention.sweeping import sweep
 from murmur.settings import Settings
 from murmur.storage.access import NO_TENANT, Access
@@ -49,4 +54,5 @@ class RetentionActivities:
     @activity.defn(name=MEASURE_STORAGE)
     async def measure_storage(self) -> int:
         async with self.store.transaction(Access(NO_TENANT)) as tx:
+            await delete_expired_grants(tx)
             return await measure_storage(tx)

@@ -8,7 +8,7 @@ from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 
 from murmur.guide.sections import WHEEL_NAME, topic_text
-from murmur_api.origins import Origins
+from murmur_api.gates.origins import Origins
 from murmur_api.wheel import pack_wheel
 
 # Packed on first use, which keeps it out of start-up.

@@ -7,14 +7,17 @@ from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 
-from murmur.catalog import CATALOG
 from murmur.clock import Clock, system_clock
+from murmur.hosted_catalog import HOSTED_CATALOG
 from murmur.service import Service
 from murmur.settings import Settings
+from murmur.storage.health import HealthProbe
 from murmur.storage.postgres import open_postgres
 from murmur_api.app import create_app
+from murmur_api.observation.observer import Witness
+from murmur_api.status import Readiness
 
-DRAIN_SECONDS = 3
+FINISH_SECONDS = 3
 # Longer than load balancers keep an idle connection, so that they are the ones to close it.
 KEEP_ALIVE_SECONDS = 620
 
@@ -30,10 +33,12 @@ class _Server(uvicorn.Server):
 async def serving(
     settings: Settings, listener: socket.socket, clock: Clock = system_clock
 ) -> AsyncIterator[Service]:
-    async with open_postgres(settings, clock) as store:
-        service = Service(store, settings, CATALOG)
+    async with _tracing(settings) as witnesses, open_postgres(settings, clock) as store:
+        service = Service(store, settings, HOSTED_CATALOG)
+        readiness = Readiness(HealthProbe(store))
         config = uvicorn.Config(
-            await create_app(service, store),
+            await create_app(service, store, readiness, witnesses),
+            interface="asgi3",
             http="httptools",
             ws="none",
             lifespan="off",
@@ -42,13 +47,30 @@ async def serving(
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=FINISH_SECONDS,
         )
         server = _Server(config)
         running = asyncio.create_task(server.serve([listener]))
         try:
             yield service
         finally:
+            readiness.is_draining = True
+            await asyncio.sleep(settings.drain_seconds)
             store.signals.close()
             server.should_exit = True
             await running
+
+
+@asynccontextmanager
+async def _tracing(settings: Settings) -> AsyncIterator[list[Witness]]:
+    if not settings.telemetry_enabled:
+        yield []
+        return
+    # Imported here, since it is large and mostly off.
+    from murmur_api.observation.traces import Traces
+
+    traces = Traces(settings)
+    try:
+        yield [traces.witness]
+    finally:
+        await asyncio.to_thread(traces.close)

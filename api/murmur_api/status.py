@@ -1,18 +1,32 @@
-"""Routes that need no credential."""
+"""How the process is doing, for load balancers and monitors."""
 
-from litestar import Request, get
+import hmac
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from litestar import Request, Response, get
 from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from murmur.revision import build_revision
 from murmur.settings import Settings
+from murmur.storage.health import HealthProbe
+from murmur.tenancy.tokens import hash_of
 from murmur.version import __version__
-from murmur_api.origins import Origins
+from murmur_api.observation.metrics import Metrics
+from murmur_api.refusals import Refusal
 
-RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+_NO_STORE = {"Cache-Control": "no-store"}
 
 
-def status_routes(settings: Settings, origins: Origins) -> list[HTTPRouteHandler]:
+@dataclass
+class Readiness:
+    probe: HealthProbe
+    is_draining: bool = False
+
+
+def status_routes(settings: Settings, readiness: Readiness) -> list[HTTPRouteHandler]:
     revision = settings.release_revision or build_revision()
 
     @get("/health")
@@ -23,14 +37,32 @@ def status_routes(settings: Settings, origins: Origins) -> list[HTTPRouteHandler
     async def version() -> dict[str, str]:
         return {"version": __version__, "revision": revision}
 
-    @get([RESOURCE_METADATA, f"{RESOURCE_METADATA}/mcp"])
-    async def protected_resource(request: Request[object, object, State]) -> dict[str, object]:
-        origin = origins.require_own(request.headers)
+    @get("/ready", response_headers=_NO_STORE)
+    async def ready() -> dict[str, object]:
+        """A lagging outbox or a deaf listener only slows things, so neither fails it."""
+        if readiness.is_draining:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "This process is stopping. Use another.")
+        found = await readiness.probe.read()
+        if found is None:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The database does not answer.")
         return {
-            "resource": f"{origin}/mcp",
-            "resource_name": "Murmur",
-            "scopes_supported": ["murmur"],
-            "bearer_methods_supported": ["header"],
+            "status": "ready",
+            "database": "ok",
+            "listener": "listening" if readiness.probe.is_listening else "polling",
+            "outbox_lag_ms": found.outbox_lag,
+            "outbox_waiting": found.outbox_waiting,
         }
 
-    return [health, version, protected_resource]
+    return [health, version, ready]
+
+
+def metrics_route(metrics: Metrics, token: str) -> HTTPRouteHandler:
+    @get("/metrics", response_headers=_NO_STORE)
+    async def scrape(request: Request[object, object, State]) -> Response[bytes]:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(hash_of(given), hash_of(token)):
+            problem = "Send MURMUR_METRICS_TOKEN as a bearer token."
+            raise Refusal(HTTPStatus.UNAUTHORIZED, problem, {"WWW-Authenticate": "Bearer"})
+        return Response(await metrics.text(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    return scrape

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from murmur.version import __version__
-from murmur_cli.options import SetupOptions, ToolList
+from murmur_cli.options import BreakGlassAction, SetupOptions, ToolList
 
 app = App(
     name="murmur",
@@ -18,6 +18,8 @@ app = App(
 )
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
+# Base64 may begin with a hyphen.
+Verbatim = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Workers = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=16))]
 
 
@@ -135,6 +137,96 @@ def stop() -> None:
     connecting.daemon_stop()
 
 
+@app.command(sort_key=8)
+def signup(
+    *, slug: str, name: str, url: str | None = None, credentials_directory: Path | None = None
+) -> None:
+    """Make a tenant on a server, and save its credentials. A rerun goes on where one stopped.
+
+    Parameters
+    ----------
+    slug
+        The tenant's short name: 3 to 64 lowercase letters, digits and inner hyphens.
+    name
+        Its display name.
+    url
+        The server's /mcp endpoint. Default: MURMUR_MCP_URL, else this machine's `murmur serve`.
+    credentials_directory
+        An absolute path for the three files. Default: ~/.murmur/credentials/SLUG.
+    """
+    from murmur_cli import signing_up
+
+    signing_up.signup(slug, name, url, credentials_directory)
+
+
+@app.command(sort_key=9)
+def admin(tool: str, /, *, arguments_file: Path | None = None, url: str | None = None) -> None:
+    """Call an administrator's or operator's tool as MURMUR_ADMIN_TOKEN, with your approval.
+
+    Parameters
+    ----------
+    tool
+        Its name. `tools` lists those of the token.
+    arguments_file
+        A JSON object with its arguments.
+    url
+        The server's /mcp endpoint. Default: MURMUR_MCP_URL, else this machine's `murmur serve`.
+    """
+    from murmur_cli import administering
+
+    administering.admin(tool, arguments_file, url)
+
+
+breakglass = App(name="breakglass", help="Act as an operator while the API is down.", sort_key=14)
+app.command(breakglass)
+
+
+@breakglass.command(sort_key=1)
+def ticket(action: BreakGlassAction, target: Verbatim | None = None, /, *, reason: str) -> None:
+    """Write a ticket as MURMUR_ADMIN_TOKEN, and print the input for the BreakGlass workflow.
+
+    Parameters
+    ----------
+    action
+        recover_operator needs MURMUR_OWNER_DATABASE_URL instead of a token.
+    target
+        A tenant's id or slug, or for revoke_token a key id.
+    reason
+        Why, for the audit history: at least 10 characters.
+    """
+    from murmur_cli import breaking_glass
+
+    breaking_glass.ticket(action, target, reason)
+
+
+@breakglass.command(name="open", sort_key=2)
+def open_result(result: Verbatim | None = None, /) -> None:
+    """Print the operator token that a recover_operator run returned sealed, once.
+
+    Parameters
+    ----------
+    result
+        The run's result, or its sealed_token. Default: stdin.
+    """
+    from murmur_cli import breaking_glass
+
+    breaking_glass.open_result(result)
+
+
+@breakglass.command(sort_key=3)
+def recover(*, reason: str) -> None:
+    """Without Temporal too: print an operator token for an hour, as MURMUR_OWNER_DATABASE_URL.
+
+    Parameters
+    ----------
+    reason
+        Why, for the audit history: at least 10 characters.
+    """
+    from murmur_cli import breaking_glass
+
+    breaking_glass.recover(reason)
+
+
 @app.command(sort_key=10)
 def migrate() -> None:
     """Bring the schema up to date, as MURMUR_OWNER_DATABASE_URL."""
@@ -200,6 +292,8 @@ def main(arguments: list[str] | None = None) -> None:
         # The reader, such as `head`, has had enough. Python would flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except CycloptsError as error:
         sys.exit(f"murmur: {error} See murmur --help.")
     except Exception as error:

@@ -3,11 +3,10 @@
 import asyncio
 from pathlib import Path
 
-import asyncpg
-
 from murmur.errors import Misconfigured
 from murmur.settings import load_settings
 from murmur.storage.connecting import Database
+from murmur.storage.postgres import direct_transaction
 from murmur.tenancy.bootstrap import AlreadyBootstrapped, bootstrap_operator, found_tenant
 from murmur.tenancy.tokens import Token
 from murmur_embedded.files import write_private
@@ -15,12 +14,12 @@ from murmur_migrations.postgres import runner
 
 
 def migrate() -> None:
-    applied = asyncio.run(apply_migrations(_owner()))
+    applied = asyncio.run(apply_migrations(owner_database()))
     print(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
 
 
 def bootstrap(credentials_directory: Path | None) -> None:
-    operator = asyncio.run(make_first_credentials(_owner(), credentials_directory))
+    operator = asyncio.run(make_first_credentials(owner_database(), credentials_directory))
     print(
         f"The tokens are in {credentials_directory}." if credentials_directory else operator.secret
     )
@@ -41,15 +40,12 @@ async def make_first_credentials(owner: Database, folder: Path | None) -> Token:
     Tokens are drafted before the commit and named after it, so no crash loses or misplaces one.
     """
     try:
-        async with owner.session() as connection, connection.transaction():
-            operator = await bootstrap_operator(connection)
+        async with direct_transaction(owner) as tx:
+            operator = await bootstrap_operator(tx)
             if folder is not None:
-                tenant = await found_tenant(connection, "default", "Default")
+                onboarding_seconds = load_settings().onboarding_seconds
+                tenant = await found_tenant(tx, "default", "Default", onboarding_seconds)
                 _draft(folder, operator=operator, owner=tenant.owner, worker=tenant.worker)
-    except asyncpg.UndefinedTableError:
-        raise Misconfigured("The database has no schema yet. Run `murmur migrate`.") from None
-    except asyncpg.InsufficientPrivilegeError:
-        raise Misconfigured(f"{owner.variable} must name the database's owner.") from None
     except AlreadyBootstrapped:
         _name_drafts(folder)
         raise
@@ -72,5 +68,5 @@ def _name_drafts(folder: Path | None) -> None:
         draft.rename(draft.with_suffix(""))
 
 
-def _owner() -> Database:
+def owner_database() -> Database:
     return Database.named_by(load_settings(), "owner_database_url")

@@ -1,6 +1,9 @@
 """The data directory of `murmur serve`."""
 
+import os
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -89,3 +92,9 @@ class Home:
             return ServerFacts.model_validate_json(self._server_file.read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
+
+
+def own_command() -> str:
+    """`uv run`, and so `make run`, adds to a PATH that the user's shell does not have."""
+    is_on_path = shutil.which("murmur") and "UV_RUN_RECURSION_DEPTH" not in os.environ
+    return "murmur" if is_on_path else shlex.quote(str(Path(sys.executable).with_name("murmur")))

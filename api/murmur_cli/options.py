@@ -7,6 +7,15 @@ from typing import Literal
 from cyclopts import Parameter
 
 ToolList = Literal["all", "core"]
+BreakGlassAction = Literal[
+    "suspend_tenant",
+    "restore_tenant",
+    "revoke_token",
+    "revoke_tenant_tokens",
+    "close_signup",
+    "open_signup",
+    "recover_operator",
+]
 
 
 @Parameter(name="*", negative=(), show_default=False)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from murmur.crashes import configure_sentry, report_crash
 from murmur.logs import configure_logs, log
 from murmur.settings import Settings, load_settings
 from murmur_cli.failures import explain
@@ -21,7 +22,7 @@ _CHILD = [sys.executable, "-P", "-m", "murmur_cli.parts"]
 
 def api(port: int | None, workers: int) -> None:
     settings = load_settings()
-    configure_logs(settings, "murmur-api")
+    _observe(settings, "murmur-api")
     with listen(settings.http_host, settings.port if port is None else port) as listener:
 
         def announce() -> None:
@@ -37,7 +38,7 @@ def api(port: int | None, workers: int) -> None:
 
 def worker() -> None:
     settings = load_settings()
-    configure_logs(settings, "murmur-worker")
+    _observe(settings, "murmur-worker")
     run_until_stopped(_run_worker(settings, lambda: None))
 
 
@@ -51,6 +52,7 @@ def api_programs(
             environment=_environment(variables),
             inherited=[listener.fileno()],
             record=records and records / f"api-{number}.json",
+            stop_seconds=Program.stop_seconds + load_settings().drain_seconds,
         )
         for number in range(workers)
     ]
@@ -64,6 +66,17 @@ def worker_program(variables: Mapping[str, str], records: Path) -> Program:
         record=records / "worker.json",
         niceness=NICENESS,
     )
+
+
+def _observe(settings: Settings, service: str) -> None:
+    configure_logs(settings, service)
+    configure_sentry(settings, service)
+
+    def crashed(_kind: object, error: BaseException, _traceback: object) -> None:
+        report_crash("process.crashed", error)
+
+    # Python's own hook would print the exception's text.
+    sys.excepthook = crashed
 
 
 def _environment(variables: Mapping[str, str]) -> dict[str, str]:
@@ -93,7 +106,7 @@ def _run_as_child(part: str, *arguments: str) -> None:
         print("ready", flush=True)
 
     settings = load_settings()
-    configure_logs(settings, f"murmur-{part}")
+    _observe(settings, f"murmur-{part}")
     if part == "api":
         work = _run_api(settings, socket.socket(fileno=int(arguments[0])), ready)
     else:

@@ -2,9 +2,7 @@
 
 import os
 import shlex
-import shutil
 import socket
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -14,7 +12,7 @@ from murmur.storage.connecting import Database
 from murmur.storage.postgres import check_database
 from murmur.tenancy.bootstrap import AlreadyBootstrapped
 from murmur_cli.database import apply_migrations, make_first_credentials
-from murmur_cli.home import Home, ServerFacts
+from murmur_cli.home import Home, ServerFacts, own_command
 from murmur_cli.lifetime import forever, run_until_stopped
 from murmur_cli.listener import listen, local_origin
 from murmur_cli.parts import api_programs, worker_program
@@ -109,14 +107,8 @@ def _welcome(facts: ServerFacts, home: Home) -> str:
             *lines,
             "Connect your coding agents, then start them from that shell:",
             f"  {home.token_export}",
-            f"  {_own_command()} setup --user --url {endpoint}",
+            f"  {own_command()} setup --user --url {endpoint}",
             "",
-            f"Or watch two agents trade mail: {_own_command()} demo{where}",
+            f"Or watch two agents trade mail: {own_command()} demo{where}",
         ]
     )
-
-
-def _own_command() -> str:
-    """`uv run`, and so `make run`, adds to a PATH that the user's shell does not have."""
-    is_on_path = shutil.which("murmur") and "UV_RUN_RECURSION_DEPTH" not in os.environ
-    return "murmur" if is_on_path else shlex.quote(str(Path(sys.executable).with_name("murmur")))

@@ -19,21 +19,29 @@ class Target:
 
 def find_target(url: str | None, data_dir: Path | None) -> Target:
     """The local server's token is never sent to any other."""
-    home = Home.chosen(data_dir, load_settings())
+    home, url = Home.chosen(data_dir, load_settings()), find_url(url, data_dir)
     server = home.server()
-    local_url = f"{server.url}/mcp" if server else None
-    if url is None and data_dir is None:
-        url = os.environ.get("MURMUR_MCP_URL", "").strip() or None
-    url = endpoint_url(url) if url else local_url
-    if url is None:
-        raise Misconfigured(
-            f"No server is running on {home.path}. Start `murmur serve`, or name one with "
-            "--data-dir or --url."
-        )
-    if url == local_url and home.worker_token.exists():
+    if server and url == f"{server.url}/mcp" and home.worker_token.exists():
         written = home.worker_token.read_text(encoding="utf-8-sig", errors="replace")
         return Target(url, _token(written, str(home.worker_token)))
     return Target(url, _token(os.environ.get("MURMUR_API_TOKEN", ""), "MURMUR_API_TOKEN"))
+
+
+def find_url(url: str | None, data_dir: Path | None = None) -> str:
+    if url is None and data_dir is None:
+        url = os.environ.get("MURMUR_MCP_URL", "").strip() or None
+    if url is not None:
+        return endpoint_url(url)
+    home = Home.chosen(data_dir, load_settings())
+    if server := home.server():
+        return f"{server.url}/mcp"
+    raise Misconfigured(
+        f"No server is running on {home.path}. Start `murmur serve`, or name one with --url."
+    )
+
+
+def admin_token() -> str:
+    return _token(os.environ.get("MURMUR_ADMIN_TOKEN", ""), "MURMUR_ADMIN_TOKEN")
 
 
 def _token(written: str, source: str) -> str:

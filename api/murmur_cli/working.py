@@ -14,6 +14,7 @@ from murmur.settings import Settings
 from murmur.storage.postgres import open_postgres
 from murmur.storage.store import Store
 from murmur_activities import contracts
+from murmur_activities.administration import AdministrationActivities
 from murmur_activities.broadcasts import BroadcastActivities
 from murmur_activities.discretion import Discretion
 from murmur_activities.leases import LeaseActivities
@@ -42,6 +43,7 @@ async def run_worker(store: Store, client: Client, settings: Settings) -> None:
 
 def build_worker(store: Store, client: Client, settings: Settings) -> Worker:
     retention = RetentionActivities(store, settings)
+    administration = AdministrationActivities(store, settings)
     restrictions = SandboxRestrictions.default.with_passthrough_modules("murmur_activities")
     return Worker(
         client,
@@ -53,6 +55,10 @@ def build_worker(store: Store, client: Client, settings: Settings) -> Worker:
             retention.find_due_tenants,
             retention.sweep_tenant,
             retention.measure_storage,
+            administration.follow_onboarding,
+            administration.check_grace,
+            administration.spend_ticket,
+            administration.settle_ticket,
         ],
         interceptors=[Discretion()],
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),

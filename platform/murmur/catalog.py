@@ -1,4 +1,4 @@
-"""Every tool, in the order in which it is listed."""
+"""The tools that both stores offer, in the order in which they are listed."""
 
 from murmur.agents.tools import AGENT_TOOLS
 from murmur.broadcasts.tools import BROADCAST_TOOLS

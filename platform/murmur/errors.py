@@ -32,6 +32,42 @@ class InvalidArgument(MurmurError):
 class InvalidCursor(MurmurError):
     code = "invalid_cursor"
 
+    def __init__(
+        self,
+        message: str = "'cursor' takes the next_cursor of the previous page, unchanged. "
+        "Leave it out to start again.",
+    ) -> None:
+        super().__init__(message)
+
+
+class NotFound(MurmurError):
+    code = "not_found"
+
+
+class Conflict(MurmurError):
+    """The request is well formed, and what is stored forbids it."""
+
+    code = "conflict"
+
+
+class RateLimited(MurmurError):
+    code = "rate_limited"
+
+
+class SignupClosed(MurmurError):
+    code = "signup_closed"
+
+
+class ServiceFull(MurmurError):
+    code = "service_full"
+
+    def __init__(
+        self,
+        message: str = "The service's storage is full, so it stores nothing new. Reading, closing "
+        "and revoking still work. Tell its operator.",
+    ) -> None:
+        super().__init__(message)
+
 
 class Unauthenticated(MurmurError):
     code = "unauthenticated"
@@ -47,11 +83,8 @@ class Unauthenticated(MurmurError):
 class Unavailable(MurmurError):
     code = "unavailable"
 
-    def __init__(self) -> None:
-        super().__init__(
-            "The store is busy or out of reach. A retry with the same idempotency_key is safe.",
-            retryable=True,
-        )
+    def __init__(self, cause: str = "The store is busy or out of reach.") -> None:
+        super().__init__(f"{cause} A retry with the same idempotency_key is safe.", retryable=True)
 
 
 class Raced(Unavailable):

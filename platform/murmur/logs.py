@@ -5,46 +5,64 @@ a crash is logged as its class and its stack, and a library's line as its templa
 """
 
 import logging
-import sys
+import platform
 import traceback
-from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import structlog
+from pydantic_core import to_json
 from structlog.typing import EventDict, FilteringBoundLogger, WrappedLogger
 
-from murmur.settings import Settings
+from murmur.clock import iso, system_clock
+from murmur.log_writer import LogWriter
+from murmur.settings import ObservabilitySettings
 from murmur.version import __version__
 
 log: FilteringBoundLogger = structlog.get_logger()
 
+INSTANCE_ID = str(uuid4())
 
-def configure_logs(settings: Settings, service: str) -> None:
+
+def configure_logs(settings: ObservabilitySettings, service: str) -> None:
     if settings.log_level == "off":
         silence_logs()
         return
+    process = {
+        "service": service,
+        "service_version": __version__,
+        "runtime": "python",
+        "runtime_version": platform.python_version(),
+        "instance_id": INSTANCE_ID,
+        "environment": settings.environment,
+        "region": settings.region,
+        "commit_sha": settings.commit_sha,
+    }
 
-    def stamp(_logger: WrappedLogger, level: str, event: EventDict) -> EventDict:
-        return {
+    def render(_logger: WrappedLogger, level: str, event: EventDict) -> bytes:
+        line = {
+            "timestamp": iso(system_clock()),
             "severity": level.upper(),
-            "service": service,
-            "service_version": __version__,
+            "event": event["event"],
+            "message": event["event"],
+            **process,
             **event,
         }
+        return to_json(line, fallback=lambda value: type(value).__name__)
 
+    writer = LogWriter(lambda count: log.warning("logs.dropped", lines=count))
     structlog.configure(
-        processors=[
-            stamp,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.JSONRenderer(),
-        ],
-        logger_factory=lambda *_: _Stderr(),
+        processors=[render], logger_factory=lambda *_: writer, cache_logger_on_first_use=True
     )
     logging.basicConfig(handlers=[_LibraryLines()], level=logging.WARNING, force=True)
 
 
 def silence_logs() -> None:
-    structlog.configure(processors=[], logger_factory=structlog.ReturnLoggerFactory())
+    structlog.configure(
+        processors=[],
+        logger_factory=structlog.ReturnLoggerFactory(),
+        cache_logger_on_first_use=True,
+    )
     logging.disable()
 
 
@@ -55,15 +73,6 @@ def describe(error: BaseException) -> dict[str, object]:
         "error_class": type(error).__name__,
         "stack": [f"{Path(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames],
     }
-
-
-class _Stderr:
-    def info(self, line: str) -> None:
-        # A log that nobody reads any more is no reason to fail a call.
-        with suppress(OSError):
-            sys.stderr.write(f"{line}\n")
-
-    warning = error = info
 
 
 class _LibraryLines(logging.Handler):

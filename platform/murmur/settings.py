@@ -1,5 +1,6 @@
 """Every setting, read from the environment. `.env.example` is generated from this file."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    IPvAnyNetwork,
     ValidationError,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -23,6 +25,10 @@ M = TypeVar("M", bound=BaseModel)
 MIB = 1024 * 1024
 DAY_SECONDS = 86_400
 LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
+# Variables whose names other programs settled.
+UNPREFIXED = frozenset({"port", "sentry_dsn", "otel_exporter_otlp_traces_endpoint"})
+
+_PLAIN_URL = re.compile(r"(?:(?![?#])[!-~])+")
 
 
 def _split_commas(value: object) -> object:
@@ -45,6 +51,13 @@ def _check_origin(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
+def _check_callback(url: str) -> str:
+    parts = urlsplit(_check_web_url(url))
+    if parts.scheme != "https" or "@" in parts.netloc or not _PLAIN_URL.fullmatch(url):
+        raise ValueError("it takes HTTPS URLs without a user, a query or a fragment")
+    return url
+
+
 def _check_address(address: str) -> str:
     parts = urlsplit(f"//{address}")
     if parts.netloc != address or not parts.hostname or not parts.port or " " in address:
@@ -60,10 +73,12 @@ def user_path(path: Path) -> Path:
 
 
 Count = Annotated[int, Field(ge=1, lt=2**53)]
+Rate = Annotated[int, Field(ge=0, lt=2**53)]
 Seconds = Annotated[int, Field(ge=1, le=3650 * DAY_SECONDS)]
 Interval = Annotated[float, Field(ge=0.01, le=3600)]
 WebUrl = Annotated[str, AfterValidator(_check_web_url)]
 Origin = Annotated[str, AfterValidator(_check_origin)]
+Callback = Annotated[str, AfterValidator(_check_callback)]
 UserPath = Annotated[Path, AfterValidator(user_path)]
 CommaSeparated = BeforeValidator(_split_commas)
 
@@ -148,10 +163,76 @@ class HttpSettings(Section):
     """How long a request's body may take to arrive."""
     connection_seconds: Seconds = 30 * DAY_SECONDS
     """Life of an Mcp-Session-Id, and of subscriptions that have no stream."""
-    setup_rate_limit_per_minute: Annotated[int, Field(ge=0)] = 600
-    """Requests to /setup/mcp that one process serves in a minute; 0 is no limit."""
     max_wait_seconds: Interval = 45
     """Longest wait_for_messages; a longer timeout is cut to this."""
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, CommaSeparated] = ()
+    """Addresses or networks, separated by commas, whose X-Forwarded-For names the caller."""
+    drain_seconds: Annotated[float, Field(ge=0, le=30)] = 0
+    """How long a stopping process still serves, while /ready says 503."""
+
+
+class GateSettings(Section):
+    """Gates, which count for each process. A rate of 0 is no limit"""
+
+    max_concurrent_authentications: Count = 8
+    """Tokens not seen lately that are looked up at once."""
+    max_pending_authentications: Annotated[int, Field(ge=0)] = 256
+    """Those that wait for their turn."""
+    authentication_wait_ms: Annotated[int, Field(ge=1, le=60_000)] = 2000
+    """How long one waits."""
+    max_active_requests: Count = 1024
+    """Requests under way. Those without a credential get a quarter."""
+    max_active_requests_per_tenant: Count = 256
+    """Those of one tenant."""
+    max_active_requests_per_principal: Count = 128
+    """Those of one credential."""
+    max_active_streams: Count = 10_000
+    """Open streams and waiting calls."""
+    max_active_streams_per_tenant: Count = 2000
+    """Those of one tenant."""
+    max_active_streams_per_principal: Count = 1000
+    """Those of one credential."""
+    max_stream_lifetime_ms: Annotated[int, Field(ge=100, le=3_300_000)] = 3_300_000
+    """A stream is ended in the last tenth of this, and its client reconnects."""
+    max_page_memory_bytes: Annotated[int, Field(ge=16 * MIB)] = 128 * MIB
+    """Memory for the pages being answered. One tenant gets half."""
+    rate_limit_per_minute: Rate = 6000
+    """Requests of one credential."""
+    tenant_rate_limit_per_minute: Rate = 30_000
+    """Requests of one tenant."""
+    setup_rate_limit_per_minute: Rate = 600
+    """Requests to /setup/mcp."""
+    registration_rate_limit_per_minute: Rate = 10
+    """Valid signup requests from one address."""
+    oauth_authorization_rate_limit_per_minute: Rate = 30
+    """OAuth codes issued. It is lowered if it could fill the pool of codes."""
+
+
+class AdministrationSettings(Section):
+    """Signup, consent and connectors"""
+
+    signup: Literal["open", "closed"] = "open"
+    """closed leaves the making of tenants to operators."""
+    signup_rate_limit_per_minute: Rate = 60
+    """Signups in the whole database; 0 is no limit."""
+    max_tenants: Count = 100_000
+    """Tenants at which signup closes."""
+    onboarding_seconds: Seconds = 30 * DAY_SECONDS
+    """How long a self-service tenant may stay wholly unused before it is removed."""
+    approval_seconds: Annotated[int, Field(ge=1, le=600)] = 120
+    """How long a person has to approve a call."""
+    rotation_check_seconds: Seconds = 60
+    """How often TokenRotation looks at whether the old token is still in use."""
+    ticket_seconds: Annotated[int, Field(ge=1, le=900)] = 900
+    """Life of a break-glass ticket."""
+    oauth_allowed_redirect_uris: Annotated[
+        tuple[Callback, ...], NoDecode, CommaSeparated, Field(max_length=32)
+    ] = ()
+    """OAuth callbacks accepted besides ChatGPT's and Grok's, separated by commas."""
+    oauth_authorization_code_lifetime_ms: Annotated[int, Field(ge=1, le=600_000)] = 300_000
+    """Life of an OAuth code."""
+    oauth_max_authorization_codes: Annotated[int, Field(ge=1, le=4096)] = 256
+    """Unspent codes in the whole database."""
 
 
 class LifecycleSettings(Section):
@@ -204,6 +285,10 @@ class QuotaSettings(Section):
     """Feedback submissions."""
     max_feedback_bytes_per_tenant: Count = 64 * MIB
     """UTF-8 bytes of their titles and descriptions."""
+    max_tokens_per_tenant: Count = 1000
+    """Tokens kept. Dead ones are deleted when another is issued."""
+    max_policies_per_tenant: Count = 1000
+    """Orchestrator policies kept."""
     max_subscriptions_per_connection: Count = 10
     """Inboxes that one connection follows."""
     max_subscriptions_per_tenant: Count = 10_000
@@ -211,7 +296,7 @@ class QuotaSettings(Section):
 
 
 class ProcessSettings(Section):
-    """Folders, releases and logs"""
+    """Folders and releases"""
 
     data_dir: UserPath | None = None
     """Where `murmur serve` keeps its data. Default: murmur in the user's data directory."""
@@ -225,23 +310,50 @@ class ProcessSettings(Section):
     """Where check_for_upgrades reads the latest release. Without it, nothing is fetched."""
     release_revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
     """Commit that /version reports. Default: the build's."""
+
+
+class ObservabilitySettings(Section):
+    """Logs, metrics, traces and crash reports"""
+
     log_level: Literal["info", "off"] = "info"
     """info or off."""
+    environment: str | None = None
+    """A label for logs, traces and crash reports, such as production."""
+    region: str | None = None
+    """Another, for where this runs."""
+    commit_sha: str | None = None
+    """Another, for what was deployed."""
+    metrics_token: str | None = Field(default=None, repr=False)
+    """The bearer token that /metrics takes. Without it there is no such route."""
+    telemetry_enabled: bool = False
+    """1 exports a span for each request."""
+    otel_exporter_otlp_traces_endpoint: str | None = Field(
+        default=None, validation_alias="OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+    )
+    """Where spans go, over OTLP HTTP/protobuf, such as http://127.0.0.1:4318/v1/traces."""
+    telemetry_export_timeout_ms: Annotated[int, Field(ge=1, le=60_000)] = 4000
+    """How long one export may take."""
+    sentry_dsn: str | None = Field(default=None, repr=False, validation_alias="SENTRY_DSN")
+    """Where the API and the worker report crashes."""
 
 
 class Settings(
     DatabaseSettings,
     TemporalSettings,
     HttpSettings,
+    GateSettings,
+    AdministrationSettings,
     LifecycleSettings,
     QuotaSettings,
     ProcessSettings,
+    ObservabilitySettings,
 ):
     """All sections as one object."""
 
 
 def variable_name(field: str) -> str:
-    return "PORT" if field.lower() in ("port", "murmur_port") else f"MURMUR_{field.upper()}"
+    name = field.lower().removeprefix("murmur_")
+    return name.upper() if name in UNPREFIXED else f"MURMUR_{name.upper()}"
 
 
 def load_settings() -> Settings:

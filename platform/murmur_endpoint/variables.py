@@ -22,6 +22,8 @@ class Variables(BaseModel):
 
     api_token: str | None = Field(default=None, repr=False)
     """The token that hosts, hooks and commands send to the server."""
+    admin_token: str | None = Field(default=None, repr=False)
+    """For `murmur admin` and `murmur breakglass`. Never export it where agents run."""
     mcp_url: str | None = None
     """The server's /mcp endpoint, where no --url is given."""
     db_path: Path | None = None

@@ -33,6 +33,8 @@ class Reply:
     negotiated: str | None = None
     # False when the database is away: the token cannot be checked, and the reply says only that.
     needs_valid_token: bool = True
+    # Our own code for what was refused.
+    refusal: str | None = None
 
 
 class Dispatcher:
@@ -51,7 +53,11 @@ class Dispatcher:
         members = result_members(answer)
         if protocol.is_modern:
             members += self._modern_members
-        return Reply(message.result(members), needs_valid_token=answer.code != Unavailable.code)
+        return Reply(
+            message.result(members),
+            needs_valid_token=answer.code != Unavailable.code,
+            refusal=answer.code,
+        )
 
     async def reply_through_sdk(
         self, call: Call, message: Message, protocol: Protocol, notify: Notify
@@ -74,7 +80,9 @@ class Dispatcher:
             status = HTTPStatus.NOT_FOUND if is_unknown else HTTPStatus.OK
             is_fault = failure.error.code == INTERNAL_ERROR
             text = encode(id=message.request_id, error=error)
-            return Reply(text, status, needs_valid_token=not is_fault)
+            ours = failure.error.data if isinstance(failure.error.data, dict) else {}
+            refusal = ours.get("code", "protocol_error")
+            return Reply(text, status, needs_valid_token=not is_fault, refusal=refusal)
         negotiated = connection.protocol_version if message.method == "initialize" else None
         return Reply(encode(id=message.request_id, result=result), negotiated=negotiated)
 

@@ -5,8 +5,8 @@ from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST
 from pydantic import ValidationError
 
+from murmur.crashes import report_crash
 from murmur.errors import InternalError, MurmurError, Unauthenticated, Unavailable, excerpt
-from murmur.logs import describe, log
 from murmur.subscriptions.subscribing import TooManySubscriptions
 from murmur.tools.call import Call
 
@@ -23,7 +23,7 @@ async def translate_errors(ctx: ServerRequestContext[Call], call_next: CallNext)
         problem = f"Invalid params: '{excerpt(where)}' is missing or has the wrong type."
         raise MCPError(INVALID_PARAMS, problem) from None
     except Exception as error:
-        log.error("request.crashed", mcp_method=excerpt(ctx.method), **describe(error))
+        report_crash("request.crashed", error)
         raise _as_protocol_error(InternalError()) from None
 
 

@@ -10,6 +10,7 @@ from mcp_types import INVALID_REQUEST, PARSE_ERROR
 from pydantic import JsonValue
 
 from murmur.tools.registry import Registry
+from murmur.tools.tool import Trait
 
 DEEPEST = 32
 MOST_UNITS = 16_384
@@ -40,6 +41,8 @@ class Message:
     # None for a notification.
     request_id: str | int | None
     params: dict[str, JsonValue]
+    # A response has its result, if any, in `params`, and its id here.
+    answers: JsonValue = None
 
     @property
     def tool(self) -> str | None:
@@ -49,7 +52,7 @@ class Message:
 
     def stays_open(self, registry: Registry) -> bool:
         """Such a request is cancelled when its client no longer wants it."""
-        return self.method == "subscriptions/listen" or registry.waits(self.tool or "")
+        return self.method == "subscriptions/listen" or registry.has_trait(self.tool, Trait.WAITS)
 
     def result(self, members: str) -> str:
         return f'{{"jsonrpc":"2.0","id":{json.dumps(self.request_id)},"result":{{{members}}}}}'
@@ -60,17 +63,21 @@ def encode(**members: object) -> str:
 
 
 def parse(body: bytes) -> Message:
+    return _message(read_json(body))
+
+
+def read_json(body: bytes) -> JsonValue:
     _check_shape(body)
     try:
         # The standard parser lets a lone surrogate through, for the tool to refuse by name.
-        value = _DECODER.decode(body.decode("utf-8-sig"))
+        value: JsonValue = _DECODER.decode(body.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
         problem = f"The body is not JSON: {error.msg}, at character {error.pos}."
         raise BadMessage(PARSE_ERROR, problem) from None
     except ValueError:
         problem = "The body is not JSON: it takes UTF-8 text, and numbers of ordinary size."
         raise BadMessage(PARSE_ERROR, problem) from None
-    return _message(value)
+    return value
 
 
 def _check_shape(body: bytes) -> None:
@@ -110,7 +117,8 @@ def _message(value: JsonValue) -> Message:
         raise BadMessage(INVALID_REQUEST, 'The body takes an object with "jsonrpc": "2.0".')
     method, params = value.get("method"), value.get("params")
     if method is None and ("result" in value or "error" in value):
-        return Message(None, None, {})
+        result = value.get("result")
+        return Message(None, None, result if isinstance(result, dict) else {}, value.get("id"))
     request_id = _request_id(value["id"]) if "id" in value else None
     if not isinstance(method, str) or not isinstance(params, dict | None):
         problem = "'method' takes text, and 'params' an object."

@@ -19,7 +19,7 @@ async def test_migrate_bootstrap_and_api(empty_database, commands, plain_agent):
 
     api = await commands.api("--workers", 2, **runtime)
     guide = await plain_agent(api.origin, token).get_setup_guide()
-    assert guide["available_tools"] == ["check_for_upgrades", "get_setup_guide"]
+    assert "create_tenant" in guide["available_tools"]
     assert await api.end() == 0
 
 

@@ -9,7 +9,11 @@ import pytest
 
 from murmur.clock import system_clock
 from murmur.settings import Settings
+from murmur.storage import connecting
+from murmur.storage.postgres import direct_transaction
+from murmur.storage.statements import Statement
 from murmur.tenancy.bootstrap import found_tenant
+from murmur.tenancy.tokens import Token
 from murmur_embedded.child import running
 from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, SUPERUSER, Postgres
 from murmur_embedded.programs import postgres_programs
@@ -40,9 +44,22 @@ class Database:
         async with self.connect(role) as connection:
             return await connection.fetchval(sql, *arguments)
 
+    def owning(self):
+        return direct_transaction(connecting.Database("", self.url(OWNER), None))
+
     async def new_tenant(self):
-        async with self.connect() as connection, connection.transaction():
-            return await found_tenant(connection, f"t-{uuid4().hex}", "Test")
+        """One that is past its onboarding, and so starts no workflow."""
+        async with self.owning() as tx:
+            tenant = await found_tenant(tx, f"t-{uuid4().hex}", "Test", 60)
+            for table in ("onboardings", "outbox"):
+                sql = f"DELETE FROM {table} WHERE tenant_id = $1"
+                await tx.run(Statement("forget", ("tenant_id",), sql, ""))
+        return tenant
+
+    async def new_operator(self):
+        token = Token.mint(for_operator=True)
+        await self.rows("SELECT add_operator_token($1, $2, 'Test', NULL)", token.key_id, token.hash)
+        return token
 
     async def revoke(self, token):
         await self.rows(

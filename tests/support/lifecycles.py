@@ -1,5 +1,6 @@
 """A real Temporal, and a database that no other test's worker looks at."""
 
+import socket
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from murmur.storage.postgres import open_postgres
 from murmur.storage.store import in_background
 from murmur_activities import contracts
 from murmur_activities.temporal import Cluster
+from murmur_api.server import serving
 from murmur_cli.working import run_worker
 from murmur_embedded.child import Child
 from murmur_embedded.programs import temporal_program
@@ -39,6 +41,13 @@ class Platform:
         async with in_background(lambda: run_worker(self.team.store, self.client, self.settings)):
             yield
 
+    @asynccontextmanager
+    async def serving(self):
+        """Yields the origin of an API in this process."""
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            async with serving(self.settings, listener):
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
     async def lease_of(self, agent_id):
         sql = "SELECT identity_id FROM agents WHERE agent_id = $1"
         identity_id = await self.database.value(sql, agent_id)
@@ -58,6 +67,16 @@ async def state_of(handle):
         return (await handle.describe()).status
     except RPCError:
         return None
+
+
+async def status_once(handle, condition):
+    """The workflow's `status`, as soon as it meets the condition."""
+
+    async def meets_it():
+        status = await handle.query(contracts.STATUS)
+        return condition(status) and status
+
+    return await eventually(meets_it)
 
 
 async def is_running(handle):

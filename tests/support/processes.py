@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from murmur.settings import variable_name
 from murmur_embedded.leftovers import clear_leftovers
 from murmur_embedded.ports import free_ports
 from tests.support.waiting import eventually
@@ -17,7 +18,7 @@ MURMUR = Path(sys.executable).with_name("murmur")
 
 
 def environment(settings):
-    variables = {f"MURMUR_{name.upper()}": str(value) for name, value in settings.items()}
+    variables = {variable_name(name): str(value) for name, value in settings.items()}
     return {**os.environ, **variables}
 
 
@@ -47,6 +48,11 @@ class Running:
     @property
     def output(self):
         return self.log.read_text()
+
+    def logged(self, event):
+        return [
+            line for line in map(json.loads, self.output.splitlines()) if line["event"] == event
+        ]
 
     async def until_it_prints(self, text):
         await eventually(lambda: text in self.output or self.process.poll() is not None, 180)

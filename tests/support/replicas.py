@@ -54,6 +54,10 @@ def outcome(result):
     return result["structuredContent"]
 
 
+def events_in(lines):
+    return (json.loads(line[6:]) async for line in lines if line.startswith("data: "))
+
+
 class SdkAgent(Tools):
     """The MCP SDK's own client."""
 
@@ -66,12 +70,12 @@ class SdkAgent(Tools):
 
 
 @asynccontextmanager
-async def sdk_agent(origin, token, era="legacy", headers=None):
+async def sdk_agent(origin, token, era="legacy", headers=None, **options):
     signals = asyncio.Queue()
     async with http_client(origin, token, headers) as http:
         transport = streamable_http_client(f"{origin}/mcp", http_client=http)
         mode = "auto" if era == MODERN else era
-        async with Client(transport, mode=mode, message_handler=signals.put) as client:
+        async with Client(transport, mode=mode, message_handler=signals.put, **options) as client:
             assert (client.protocol_version == MODERN) == (era == MODERN)
             yield SdkAgent(client, signals)
 
@@ -115,10 +119,9 @@ class PlainAgent(Tools):
     async def call(self, tool, /, **arguments):
         return outcome((await self.rpc("tools/call", name=tool, arguments=arguments))["result"])
 
-    async def initialize(self, **options):
-        session_id = (await self.post("initialize", INITIALIZE, **options)).headers[
-            "mcp-session-id"
-        ]
+    async def initialize(self, capabilities=None, **options):
+        params = {**INITIALIZE, "capabilities": capabilities or {}}
+        session_id = (await self.post("initialize", params, **options)).headers["mcp-session-id"]
         self.http.headers["Mcp-Session-Id"] = session_id
         return session_id
 
@@ -129,7 +132,7 @@ class PlainAgent(Tools):
             assert response.status_code == 200
             lines = response.aiter_lines()
             assert await anext(lines) == ": ping"
-            yield (json.loads(line[6:]) async for line in lines if line.startswith("data: "))
+            yield events_in(lines)
 
 
 @dataclass
@@ -158,6 +161,8 @@ async def start_replica(settings, clock):
         async def start(settings=settings):
             closing = await replicas.enter_async_context(AsyncExitStack())
             listener = closing.enter_context(socket.create_server(("127.0.0.1", 0)))
+            # uvloop sets this itself. Without it each answer waits 40 ms for an acknowledgement.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             service = await closing.enter_async_context(serving(settings, listener, clock))
             return Replica(f"http://127.0.0.1:{listener.getsockname()[1]}", service, closing)
 

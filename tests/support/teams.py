@@ -10,6 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from murmur.catalog import CATALOG
+from murmur.hosted_catalog import HOSTED_CATALOG
 from murmur.retention.sweeping import sweep
 from murmur.service import Service
 from murmur.storage.access import Access
@@ -44,8 +45,8 @@ def contents(page):
 
 
 @cache
-def _result_validator(name):
-    (tool,) = (tool for tool in CATALOG if tool.name == name)
+def result_validator(name):
+    (tool,) = (tool for tool in HOSTED_CATALOG if tool.name == name)
     return Draft202012Validator(published_schema(tool.result, "serialization"))
 
 
@@ -105,7 +106,7 @@ class Team(Tools):
         result = json.loads(answer.text)
         if answer.failed:
             raise Refused(result)
-        _result_validator(tool).validate(result)
+        result_validator(tool).validate(result)
         return result
 
     def someone_else(self, role="agent", agent_id=None):

@@ -3,16 +3,21 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Coroutine, Iterable
+import random
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from murmur.clock import SECOND
 from murmur.storage.signals import Watch
 from murmur.tools.call import Call
-from murmur_api.mcp.exchange import Exchange
+from murmur_api.exchange import Exchange
+from murmur_api.observation.record import note
 
 T = TypeVar("T")
 
 PING_SECONDS = 15
+FINISH_SECONDS = 5
 
 
 def ending_topic(connection_id: str) -> str:
@@ -33,7 +38,7 @@ async def unless_abandoned(
     work: Coroutine[None, None, T], exchange: Exchange, call: Call, topics: Iterable[str]
 ) -> T | None:
     """The work's result, or None if the client disconnects or one of the topics fires first."""
-    with call.service.store.signals.watch(call.access) as watch:
+    with call.service.store.signals.watch(call.access) as watch, _rotating(call) as cut_at:
         for topic in topics:
             watch.follow(topic)
         working = asyncio.create_task(work)
@@ -43,17 +48,40 @@ async def unless_abandoned(
             asyncio.create_task(_fired(watch)),
         ]
         try:
-            while not any(task.done() for task in tasks):
-                done, _ = await asyncio.wait(
-                    tasks, timeout=PING_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                )
-                if not done and exchange.streaming:
-                    await exchange.ping()
+            # Only a client that has stopped reading gets as far as the cut.
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(cut_at):
+                    await _until_one_ends(tasks, exchange)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
     return None if working.cancelled() else working.result()
+
+
+@contextmanager
+def _rotating(call: Call) -> Iterator[float]:
+    """Ends the request's watches before a proxy would cut it, and not all streams at once."""
+
+    def rotate() -> None:
+        note(stream_rotated=True)
+        call.service.store.signals.end_watches_by(call.access)
+
+    loop, lifetime = asyncio.get_running_loop(), call.settings.max_stream_lifetime_ms / SECOND
+    timer = loop.call_later(lifetime * random.uniform(0.9, 1), rotate)
+    try:
+        yield loop.time() + lifetime + FINISH_SECONDS
+    finally:
+        timer.cancel()
+
+
+async def _until_one_ends(tasks: Sequence[asyncio.Task[object]], exchange: Exchange) -> None:
+    while not any(task.done() for task in tasks):
+        done, _ = await asyncio.wait(
+            tasks, timeout=PING_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+        if not done and exchange.streaming:
+            await exchange.ping()
 
 
 async def _fired(watch: Watch) -> None:

@@ -16,7 +16,9 @@ from murmur.clock import SECOND, Clock
 from murmur.errors import InvalidArgument
 from murmur.settings import HttpSettings
 from murmur.tenancy.principal import Principal
+from murmur.tenancy.tokens import hash_of, unpadded
 from murmur.tools.context import NO_CONTEXT, Context
+from murmur_api.observation.record import note
 from murmur_api.refusals import Refusal
 
 SESSION_HEADER = "mcp-session-id"
@@ -36,6 +38,8 @@ class Claims(BaseModel):
     protocol: str
     context: Context = NO_CONTEXT
     core_tools_only: bool = False
+    # Whether the client can show a person a form.
+    has_forms: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +55,9 @@ class ConnectionIds:
         self._clock = clock
         self._verified = lru_cache(REMEMBERED)(self._verify)
 
-    def issue(self, principal: Principal, protocol: str, preferences: Preferences) -> str:
+    def issue(
+        self, principal: Principal, protocol: str, preferences: Preferences, *, has_forms: bool
+    ) -> str:
         claims = Claims(
             jti=str(uuid4()),
             sub=principal.lineage_id,
@@ -59,13 +65,18 @@ class ConnectionIds:
             protocol=protocol,
             context=preferences.context,
             core_tools_only=preferences.core_tools_only,
+            has_forms=has_forms,
         )
-        return jwt.encode(claims.model_dump(exclude_defaults=True), self._key, ALGORITHM)
+        session_id = jwt.encode(claims.model_dump(exclude_defaults=True), self._key, ALGORITHM)
+        note(session_hash=_session_hash(session_id))
+        return session_id
 
     def read(self, session_id: str, principal: Principal) -> Claims:
+        note(session_hash=_session_hash(session_id), session_lookup="not_found")
         try:
             claims = self._verified(session_id)
             if claims.sub == principal.lineage_id and self._clock() < claims.exp * SECOND:
+                note(session_lookup="found")
                 return claims
         except (jwt.InvalidTokenError, ValidationError):
             pass
@@ -78,6 +89,10 @@ class ConnectionIds:
     def _verify(self, session_id: str) -> Claims:
         payload = jwt.decode(session_id, self._key, [ALGORITHM], options={"verify_exp": False})
         return Claims.model_validate(payload)
+
+
+def _session_hash(session_id: str) -> str:
+    return unpadded(hash_of(session_id))[:22]
 
 
 def preferences_of(headers: Mapping[str, str], claims: Claims | None) -> Preferences:

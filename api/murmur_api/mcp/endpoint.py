@@ -2,16 +2,15 @@
 
 from http import HTTPStatus
 
-from litestar.types import Receive, Scope, Send
-
-from murmur.errors import Unauthenticated
+from murmur.consent.prompts import ApprovalRequired
 from murmur.service import Service
-from murmur.storage.access import Access
 from murmur.subscriptions.feed import stored_feed
 from murmur.subscriptions.subscribing import unsubscribe_all
-from murmur.tenancy.authentication import Authenticator
 from murmur.tenancy.principal import Principal
 from murmur.tools.call import Call
+from murmur.tools.tool import Trait
+from murmur_api.exchange import Exchange
+from murmur_api.gates.entrance import Entrance, Visitor
 from murmur_api.mcp.abandonment import (
     cancelling_topic,
     ending_topic,
@@ -25,11 +24,10 @@ from murmur_api.mcp.connections import (
     Preferences,
     preferences_of,
 )
+from murmur_api.mcp.consent import Elicitation, has_forms, input_required, take_answer
 from murmur_api.mcp.eras import is_modern, protocol_of
-from murmur_api.mcp.exchange import Exchange
-from murmur_api.origins import Origins
-from murmur_api.refusals import Refusal
-from murmur_api.status import RESOURCE_METADATA
+from murmur_api.mcp.facts import note_message, note_reply
+from murmur_api.refusals import Overloaded, Refusal
 from murmur_mcp.dispatch import Dispatcher, Reply
 from murmur_mcp.messages import Message, parse
 from murmur_mcp.server import MurmurServer
@@ -37,88 +35,100 @@ from murmur_mcp.subscriptions import relay
 
 
 class Endpoint:
-    def __init__(
-        self,
-        service: Service,
-        origins: Origins,
-        authenticator: Authenticator,
-        connection_ids: ConnectionIds,
-    ) -> None:
+    def __init__(self, service: Service, entrance: Entrance, connection_ids: ConnectionIds) -> None:
         self._service = service
-        self._origins = origins
-        self._authenticator = authenticator
+        self._entrance = entrance
         self._connection_ids = connection_ids
         self._dispatcher = Dispatcher(MurmurServer())
 
-    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
-        self._origins.check(exchange.headers)
-        if exchange.method not in ("POST", "GET", "DELETE"):
-            problem = "/mcp takes POST, GET and DELETE."
-            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, problem, {"Allow": "POST, GET, DELETE"})
-        secret = _bearer(exchange)
+    async def serve(self, exchange: Exchange) -> None:
+        self._entrance.origins.check(exchange.headers)
+        exchange.require_method("POST", "GET", "DELETE")
+        settings, message = self._service.settings, None
+        admitting = self._entrance.admitting(
+            exchange, exchange.credentials(), as_stream=exchange.method == "GET"
+        )
         try:
-            principal, access = await self._authenticator.identify(secret)
-            if exchange.method == "POST":
-                await self._post(exchange, principal, access)
-            else:
-                await self._on_connection(exchange, principal, access)
-        except Unauthenticated as error:
-            self._authenticator.forget(secret)
-            if not exchange.streaming:
-                raise self._challenge(exchange, error) from None
-            await exchange.end()
+            async with admitting as visitor:
+                if exchange.method != "POST":
+                    await self._on_connection(exchange, visitor)
+                    return
+                message = parse(
+                    await exchange.body(settings.max_request_bytes, settings.body_timeout_seconds)
+                )
+                await self._post(exchange, visitor, message)
+        except Overloaded as overload:
+            overload.put_as_rpc(message.request_id if message else None)
+            raise
 
-    async def _post(self, exchange: Exchange, principal: Principal, access: Access) -> None:
-        settings = self._service.settings
-        body = await exchange.body(settings.max_request_bytes, settings.body_timeout_seconds)
-        message = parse(body)
+    async def _post(self, exchange: Exchange, visitor: Visitor, message: Message) -> None:
+        note_message(message, self._service.registry)
         # A client that starts over may still send its old session's id.
-        claims = None if message.method == "initialize" else self._claims(exchange, principal)
-        call = self._call(exchange, principal, access, claims)
+        is_new = message.method == "initialize"
+        claims = None if is_new else self._claims(exchange, visitor.principal)
+        call = self._call(exchange, visitor, claims)
         if message.request_id is None:
-            await self._authenticator.confirm(access)
-            self._take_note(call, message)
+            await self._entrance.confirm(call.access)
+            await self._take_note(call, message)
             await exchange.end()
             return
-        reply = await self._reply(exchange, call, message, claims)
+        reply = await self._reply(exchange, visitor, call, message, claims)
         if reply is None:
             await exchange.end()
             return
         if reply.needs_valid_token:
-            await self._authenticator.confirm(access)
+            await self._entrance.confirm(call.access)
         if reply.negotiated:
-            preferences = Preferences(call.context, call.core_tools_only)
-            session_id = self._connection_ids.issue(principal, reply.negotiated, preferences)
+            session_id = self._connection_ids.issue(
+                call.principal,
+                reply.negotiated,
+                Preferences(call.context, call.core_tools_only),
+                has_forms=has_forms(message.params.get("capabilities")),
+            )
             exchange.response_headers.append((SESSION_HEADER.encode(), session_id.encode()))
+        note_reply(message, reply)
         await exchange.answer(reply.text, reply.status)
 
     async def _reply(
-        self, exchange: Exchange, call: Call, message: Message, claims: Claims | None
+        self,
+        exchange: Exchange,
+        visitor: Visitor,
+        call: Call,
+        message: Message,
+        claims: Claims | None,
     ) -> Reply | None:
-        protocol = protocol_of(exchange, message, claims)
-        replying = self._dispatcher.reply(call, message, protocol, exchange.event)
-        if not message.stays_open(self._service.registry):
-            return await replying
-        topics = []
-        if claims:
-            topics = [ending_topic(claims.jti), cancelling_topic(claims.jti, message.request_id)]
-        return await unless_abandoned(replying, exchange, call, topics)
+        registry, protocol = self._service.registry, protocol_of(exchange, message, claims)
+        if message.stays_open(registry):
+            self._entrance.turn_into_stream(visitor)
+            topics = []
+            if claims:
+                topics = [
+                    ending_topic(claims.jti),
+                    cancelling_topic(claims.jti, message.request_id),
+                ]
+            replying = self._dispatcher.reply(call, message, protocol, exchange.event)
+            return await unless_abandoned(replying, exchange, call, topics)
+        if registry.has_trait(message.tool, Trait.CONSENT):
+            call.ask_person = Elicitation(exchange, call, message, protocol, claims).ask
+        try:
+            return await self._dispatcher.reply(call, message, protocol, exchange.event)
+        except ApprovalRequired as required:
+            return input_required(message, required.offer)
 
-    def _take_note(self, call: Call, notification: Message) -> None:
-        if notification.method == "notifications/cancelled" and call.connection_id:
-            request_id = notification.params.get("requestId")
+    async def _take_note(self, call: Call, message: Message) -> None:
+        if message.method is None:
+            await take_answer(call, message)
+        elif message.method == "notifications/cancelled" and call.connection_id:
+            request_id = message.params.get("requestId")
             self._service.store.publish(cancelling_topic(call.connection_id, request_id))
 
-    async def _on_connection(
-        self, exchange: Exchange, principal: Principal, access: Access
-    ) -> None:
-        await self._authenticator.confirm(access)
-        claims = self._claims(exchange, principal)
+    async def _on_connection(self, exchange: Exchange, visitor: Visitor) -> None:
+        await self._entrance.confirm(visitor.access)
+        claims = self._claims(exchange, visitor.principal)
         if claims is None:
             problem = f"{exchange.method} needs the Mcp-Session-Id of a 2025 protocol. Use POST."
             raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, problem, {"Allow": "POST"})
-        call = self._call(exchange, principal, access, claims)
+        call = self._call(exchange, visitor, claims)
         if exchange.method == "DELETE":
             await unsubscribe_all(call, claims.jti)
             self._service.store.publish(ending_topic(claims.jti))
@@ -136,29 +146,17 @@ class Endpoint:
             return None
         return self._connection_ids.read(session_id, principal)
 
-    def _call(
-        self, exchange: Exchange, principal: Principal, access: Access, claims: Claims | None
-    ) -> Call:
+    def _call(self, exchange: Exchange, visitor: Visitor, claims: Claims | None) -> Call:
         preferences = preferences_of(exchange.headers, claims)
         return Call(
             self._service,
-            principal,
-            access,
+            visitor.principal,
+            visitor.access,
             preferences.context,
             claims.jti if claims else None,
             preferences.core_tools_only,
-            self._origins.own(exchange.headers),
+            self._entrance.origins.own(exchange.headers),
         )
-
-    def _challenge(self, exchange: Exchange, error: Unauthenticated) -> Refusal:
-        metadata = f"{self._origins.own(exchange.headers) or ''}{RESOURCE_METADATA}/mcp"
-        challenge = f'Bearer realm="murmur", resource_metadata="{metadata}", scope="murmur"'
-        return Refusal(HTTPStatus.UNAUTHORIZED, error.message, {"WWW-Authenticate": challenge})
-
-
-def _bearer(exchange: Exchange) -> str:
-    scheme, _, secret = exchange.headers.get("authorization", "").partition(" ")
-    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 async def _stream(exchange: Exchange, call: Call, connection_id: str) -> None:

@@ -8,8 +8,8 @@ from mcp.shared.inbound import (
 from mcp_types import HEADER_MISMATCH
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
+from murmur_api.exchange import Exchange
 from murmur_api.mcp.connections import Claims
-from murmur_api.mcp.exchange import Exchange
 from murmur_mcp.messages import BadMessage, Message
 from murmur_mcp.protocol import ASSUMED, Protocol, modern_protocol, rejected
 

@@ -17,11 +17,13 @@ from murmur.agents.identity import (
 from murmur.agents.metadata import Entries, Whereabouts, check_bounds, compact, machine_in
 from murmur.agents.models import RegisterAgent, Registered
 from murmur.clock import DAY, MINUTE, in_units
-from murmur.errors import InvalidArgument, QuotaExceeded
+from murmur.errors import Conflict, InvalidArgument, QuotaExceeded
 from murmur.inbox.uris import inbox_uri
 from murmur.settings import Settings
+from murmur.signup.steps import reach_step
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority
 from murmur.tools.call import Call
 from murmur.tools.context import Context
 from murmur.tools.fields import LARGEST_INTEGER
@@ -55,13 +57,12 @@ async def register_agent(call: Call, request: RegisterAgent) -> Registered:
 
 async def register_in(tx: Transaction, call: Call, request: RegisterAgent) -> Registered:
     agent_id, settings = request.agent_id, call.settings
-    if agent_id == SYSTEM_SENDER:
-        raise InvalidArgument(f"'agent_id' takes any id but '{SYSTEM_SENDER}', which is reserved.")
     check_binding(call.principal, agent_id)
     metadata = _layered(request, call.context)
     before = await lock(tx, agent_id)
     if before is None:
-        await _create(tx, call, agent_id)
+        await _create(tx, call, agent_id, call.principal.personal_id, call.principal.authority)
+        await reach_step(tx, "first_agent")
         outcome = _Outcome(metadata)
     else:
         outcome = await _register_again(tx, call, before, metadata)
@@ -90,14 +91,39 @@ def _layered(request: RegisterAgent, connection: Context) -> Entries:
     }
 
 
-async def _create(tx: Transaction, call: Call, agent_id: str) -> None:
+async def reserve_for_orchestrator(
+    tx: Transaction, call: Call, agent_id: str, owner_id: str
+) -> None:
+    """It has an inbox before it has ever run. One that an earlier token held keeps its mail."""
+    before = await lock(tx, agent_id)
+    if before is None:
+        await _create(tx, call, agent_id, owner_id, "orchestrator")
+        return
+    if before.authority != "orchestrator":
+        raise Conflict(f"Agent '{agent_id}' is a peer. Choose another id for the orchestrator.")
+    await tx.run(SQL.hand_over, agent_id=agent_id, owner_id=owner_id)
+    if before.state == "closed":
+        await _check_quotas(tx, call.settings, is_new=False)
+        await _reopen(tx, before, _next_generation(before))
+
+
+def _next_generation(closed: Identity) -> int:
+    return closed.generation if closed.close_reason in RESUMABLE else closed.generation + 1
+
+
+async def _create(
+    tx: Transaction, call: Call, agent_id: str, owner_id: str, authority: Authority
+) -> None:
+    if agent_id == SYSTEM_SENDER:
+        raise InvalidArgument(f"'agent_id' takes any id but '{SYSTEM_SENDER}', which is reserved.")
+    call.service.store.require_room()
     await _check_quotas(tx, call.settings, is_new=True)
     await tx.run(
         SQL.create_agent,
         agent_id=agent_id,
         display_name=agent_id,
-        owner_id=call.principal.personal_id,
-        authority=call.principal.authority,
+        owner_id=owner_id,
+        authority=authority,
         never=NEVER,
     )
     await tx.run(SQL.create_inbox, agent_id=agent_id)
@@ -128,8 +154,7 @@ async def _register_again(
     if before.state != "closed" and (diverged or not changed):
         return _Outcome(metadata, diverged=diverged)
 
-    resumes = before.close_reason in RESUMABLE and not changed
-    await _reopen(tx, before, before.generation if resumes else before.generation + 1)
+    await _reopen(tx, before, before.generation + 1 if changed else _next_generation(before))
     return _Outcome(metadata, reopened=True)
 
 

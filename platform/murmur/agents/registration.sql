@@ -24,6 +24,9 @@ UPDATE agents
 SET owner_id = :owner_id, identity_id = gen_random_uuid(), first_generation = generation
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
+-- name: hand_over
+UPDATE agents SET owner_id = :owner_id WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
 -- name: stored_metadata
 SELECT metadata FROM agents WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 

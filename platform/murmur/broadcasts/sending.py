@@ -76,6 +76,7 @@ async def broadcast_message(call: Call, request: BroadcastMessage) -> Broadcast:
             return earlier.result(call.settings, duplicate=True)
 
         await sessions.renew(tx, call.settings, sender, request.session_key)
+        call.service.store.require_room()
         broadcast_id = await _create(tx, call.settings, request, sender, context)
         recipients = await _freeze_audience(tx, call, request, broadcast_id)
         if recipients:

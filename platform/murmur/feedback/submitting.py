@@ -63,6 +63,7 @@ async def submit_feedback(call: Call, request: SubmitFeedback) -> Submitted:
             return earlier.result(context, duplicate=True)
 
         await sessions.renew(tx, settings, reporter, request.session_key)
+        call.service.store.require_room()
         size = Usage.of(request.title, request.description)
         quota = Quota(
             "feedback",

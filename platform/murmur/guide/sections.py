@@ -10,7 +10,9 @@ from murmur.tools.call import Call
 from murmur.tools.results import Result
 from murmur.version import __version__
 
-Topic = Literal["installation", "hooks", "features", "organizations", "troubleshooting"]
+Topic = Literal[
+    "installation", "hooks", "features", "orchestration", "organizations", "troubleshooting"
+]
 
 WHEEL_NAME = f"murmur_platform-{__version__}-py3-none-any.whl"
 

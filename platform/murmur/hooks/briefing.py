@@ -6,6 +6,7 @@ from murmur.agents.metadata import Whereabouts
 from murmur.agents.registration import register_in
 from murmur.hooks.models import Briefing, HookEvent
 from murmur.hooks.peeking import SQL, peek
+from murmur.orchestrators.asking import applicable_policy
 from murmur.tools.call import Call
 
 NOTICES_COUNTED = 100
@@ -30,10 +31,14 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             notices = await tx.number(
                 SQL.open_notices, repository=agent.repository, most=NOTICES_COUNTED
             )
+        is_hosted = "get_orchestrator" in call.service.registry
+        policy = await applicable_policy(tx, call.principal) if is_start and is_hosted else None
         return Briefing(
             generation=agent.generation,
             unread=await peek(tx, agent, request.after_sequence),
             open_notices=notices,
+            authority=agent.authority,
+            orchestrator_id=policy.agent_id if policy else None,
         )
 
 

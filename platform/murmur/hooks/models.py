@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from murmur.agents.models import RegisterAgent
+from murmur.tenancy.principal import Authority
 from murmur.tools.arguments import Arguments
 from murmur.tools.fields import AgentId, SequenceNumber, SessionKey
 from murmur.tools.results import Result
@@ -30,6 +31,9 @@ class Briefing(Result):
     generation: int
     unread: Unread
     open_notices: int
+    authority: Authority = "peer"
+    # At a session's start, the orchestrator that serves the credential.
+    orchestrator_id: str | None = None
 
 
 class WatchInbox(Arguments):

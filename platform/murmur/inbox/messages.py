@@ -9,7 +9,7 @@ from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.principal import Authority
 from murmur.tools.context import RecordedContext
-from murmur.tools.pages import KIB, fitting
+from murmur.tools.pages import fitting, record_cost
 
 SQL = Statements(__file__, "messages.sql")
 
@@ -47,7 +47,7 @@ class _Candidate:
     content_bytes: int
 
     def estimate(self) -> int:
-        return 13 * self.content_bytes + 16 * KIB
+        return record_cost(self.content_bytes)
 
 
 async def outline(tx: Transaction, mailbox: Mailbox, selection: Selection) -> Outline:

@@ -60,22 +60,27 @@ def expiry(settings: Settings, now: int) -> int:
 
 async def send_message(call: Call, request: SendMessage) -> Sent:
     check_binding(call.principal, request.sender_id)
-    if call.service.store.has_shortcuts and (sent := await _send_in_one_round_trip(call, request)):
+    store = call.service.store
+    may_hurry = store.has_shortcuts and not store.is_full
+    if may_hurry and (sent := await _send_in_one_round_trip(call, request)):
         return sent
     async with call.transaction() as tx:
         return await send_in(tx, call, request)
 
 
-async def send_in(tx: Transaction, call: Call, request: SendMessage) -> Sent:
-    """The rule itself, with every refusal."""
+async def send_in(
+    tx: Transaction, call: Call, request: SendMessage, policy_id: str | None = None
+) -> Sent:
+    """The rule itself, with every refusal. Under a policy it is a request to an orchestrator."""
     sender = await acting_as(tx, call.principal, request.sender_id)
     context = complete_context(request.context, call.context, sender)
     key = request.idempotency_key
     earlier = await tx.first(_Earlier, SQL.with_key, sender_id=sender.agent_id, key=key)
     if earlier and earlier.expires_at > tx.now:
-        return await _repeat(tx, call, request, sender, context, earlier)
+        return await _repeat(tx, call, request, sender, context, earlier, policy_id)
 
     await sessions.renew(tx, call.settings, sender, request.session_key)
+    call.service.store.require_room()
     size = Usage.of(request.content)
     await call.service.meter.admit(tx, size)
     if earlier:
@@ -86,7 +91,7 @@ async def send_in(tx: Transaction, call: Call, request: SendMessage) -> Sent:
     recipient.require_open()
 
     postmark = _Postmark.at(tx.now, request)
-    message = _compose(call, request, postmark, context, recipient.last_sequence)
+    message = _compose(call, request, postmark, context, recipient.last_sequence, policy_id)
     await tx.run(
         SQL.store,
         recipient_id=recipient.agent_id,
@@ -97,6 +102,8 @@ async def send_in(tx: Transaction, call: Call, request: SendMessage) -> Sent:
         sender_id=sender.agent_id,
         sender_generation=sender.generation,
         sender_authority=sender.authority,
+        message_kind=message.message_kind,
+        policy_id=policy_id,
         key=key,
         content=message.content,
         content_bytes=size.bytes,
@@ -114,6 +121,7 @@ async def _repeat(
     sender: Identity,
     context: RecordedContext,
     earlier: _Earlier,
+    policy_id: str | None,
 ) -> Sent:
     mailbox = Mailbox(earlier.recipient_id, earlier.recipient_generation)
     found = await load(tx, mailbox, [earlier.sequence])
@@ -126,7 +134,7 @@ async def _repeat(
         and stored.content == request.content
         and stored.context == context
         and stored.sender_authority == sender.authority
-        and stored.message_kind == "message"
+        and stored.orchestrator_policy_id == policy_id
         and request.thread_id in (None, stored.thread_id)
     ):
         raise IdempotencyConflict(request.idempotency_key)
@@ -178,7 +186,12 @@ async def _send_in_one_round_trip(call: Call, request: SendMessage) -> Sent | No
 
 
 def _compose(
-    call: Call, request: SendMessage, postmark: _Postmark, context: RecordedContext, sequence: int
+    call: Call,
+    request: SendMessage,
+    postmark: _Postmark,
+    context: RecordedContext,
+    sequence: int,
+    policy_id: str | None = None,
 ) -> Message:
     return Message(
         message_id=postmark.message_id,
@@ -189,8 +202,8 @@ def _compose(
         content=request.content,
         context=context,
         sender_authority=call.principal.authority,
-        message_kind="message",
-        orchestrator_policy_id=None,
+        message_kind="orchestration_request" if policy_id else "message",
+        orchestrator_policy_id=policy_id,
         created_at=iso(postmark.moment),
         expires_at=iso(expiry(call.settings, postmark.moment)),
         read_at=None,

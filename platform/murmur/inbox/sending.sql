@@ -18,12 +18,12 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 -- name: store
 INSERT INTO messages (
     tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id,
-    sender_id, sender_generation, sender_authority, idempotency_key, content, content_bytes,
-    repository, branch, client, created_at, expires_at
+    sender_id, sender_generation, sender_authority, message_kind, orchestrator_policy_id,
+    idempotency_key, content, content_bytes, repository, branch, client, created_at, expires_at
 ) VALUES (
     :tenant_id, :recipient_id, :recipient_generation, :sequence, :message_id, :thread_id,
-    :sender_id, :sender_generation, :sender_authority, :key, :content, :content_bytes,
-    :repository, :branch, :client, :now, :expires_at
+    :sender_id, :sender_generation, :sender_authority, :message_kind, :policy_id,
+    :key, :content, :content_bytes, :repository, :branch, :client, :now, :expires_at
 );
 
 -- name: send_usual

@@ -13,7 +13,7 @@ from murmur.notices.records import SQL, load
 from murmur.tools.call import Call
 from murmur.tools.context import required_repository
 from murmur.tools.fields import Uuid
-from murmur.tools.pages import KIB, fitting, read_cursor, write_cursor
+from murmur.tools.pages import fitting, read_cursor, record_cost, write_cursor
 
 _Moment = Annotated[int, PlainValidator(lambda written: from_iso(str(written)))]
 _POSITION = TypeAdapter(tuple[_Moment, Uuid])
@@ -26,7 +26,7 @@ class _Outline:
     text_bytes: int
 
     def estimate(self) -> int:
-        return 13 * self.text_bytes + 16 * KIB
+        return record_cost(self.text_bytes)
 
 
 async def list_notices(call: Call, request: ListNotices) -> NoticePage:

@@ -25,6 +25,7 @@ async def post_notice(call: Call, request: PostNotice) -> NoticeChange:
             return NoticeChange(duplicate=True, notice=earlier.shown(tx.now))
 
         await sessions.renew(tx, settings, actor, request.session_key)
+        call.service.store.require_room()
         size = Usage.of(request.content)
         quota = Quota(
             "notices", settings.max_notices_per_tenant, settings.max_notice_bytes_per_tenant

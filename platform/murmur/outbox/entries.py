@@ -9,7 +9,7 @@ from murmur.storage.transaction import Transaction
 
 SQL = Statements(__file__, "outbox.sql")
 
-Kind = Literal["broadcast", "lease"]
+Kind = Literal["broadcast", "lease", "rotation", "signup"]
 
 
 class Priority(IntEnum):
@@ -17,6 +17,7 @@ class Priority(IntEnum):
 
     # Somebody waits for it.
     DELIVERY = 10
+    ADMINISTRATION = 15
     LIFECYCLE = 20
     # The workflow has nothing left to do but to be seen.
     RECORD = 30

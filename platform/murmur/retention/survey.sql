@@ -15,5 +15,20 @@ WHERE tenant_id = :tenant_id AND completed_at IS NULL AND created_at <= :before
   AND NOT EXISTS (SELECT FROM outbox WHERE subject_id = b.broadcast_id)
 ORDER BY created_at LIMIT :most;
 
+-- name: overdue_rotations
+SELECT token_id FROM access_tokens t
+WHERE tenant_id = :tenant_id AND successor_token_id IS NOT NULL
+  AND expires_at <= to_timestamp(CAST(:before AS bigint) / 1e3)
+  AND NOT EXISTS (SELECT FROM outbox WHERE subject_id = t.token_id)
+ORDER BY expires_at LIMIT :most;
+
+-- name: overdue_signups
+SELECT tenant_id FROM onboardings
+WHERE tenant_id = :tenant_id AND ends_at <= to_timestamp(CAST(:before AS bigint) / 1e3)
+  AND NOT EXISTS (SELECT FROM outbox WHERE subject_id = :tenant_id);
+
+-- name: delete_expired_grants
+SELECT delete_expired_grants(:now);
+
 -- name: measure_storage
 SELECT measure_storage();

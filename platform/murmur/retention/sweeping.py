@@ -100,7 +100,9 @@ async def _agents(tx: Transaction, settings: Settings) -> _Batch:
     due = await tx.column(str, SQL.due_agents, most=settings.retention_batch_size)
     if not due:
         return _Batch(0, 0)
-    deleted = await tx.run(SQL.unnamed_agents, agent_ids=due)
+    # A live orchestrator token keeps its id from passing to a peer.
+    held = await tx.column(str, SQL.held_ids) if tx.has_workflows else []
+    deleted = await tx.run(SQL.unnamed_agents, agent_ids=sorted(set(due) - set(held)))
     again_at = tx.now + min(settings.agent_retention_seconds * SECOND, DAY)
     await tx.run(SQL.postpone_agents, agent_ids=due, again_at=again_at)
     return _Batch(len(due), deleted)

@@ -43,6 +43,11 @@ SELECT agent_id FROM agents
 WHERE next_check_at <= :now AND tenant_id = :tenant_id AND closed_at IS NOT NULL
 ORDER BY agent_id LIMIT :most FOR UPDATE SKIP LOCKED;
 
+-- name: held_ids
+-- PostgreSQL only.
+SELECT agent_id FROM access_tokens
+WHERE tenant_id = :tenant_id AND agent_id IS NOT NULL AND is_live(revoked_at, expires_at);
+
 -- name: unnamed_agents
 DELETE FROM agents AS a
 WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Operators and cross-tenant work run as this tenant, which owns no row.
+# Operators and cross-tenant work run as this tenant, which owns only approvals and OAuth codes.
 NO_TENANT = "00000000-0000-0000-0000-000000000000"
 
 

@@ -11,11 +11,12 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from murmur.clock import Clock, system_clock
-from murmur.errors import Misconfigured, Raced, Unauthenticated, Unavailable
+from murmur.errors import Misconfigured, Raced, Unavailable
 from murmur.settings import Settings
 from murmur.storage.access import NO_TENANT, Access
 from murmur.storage.connecting import CONNECT_SECONDS, Connection, Database
 from murmur.storage.exchange import SignalExchange
+from murmur.storage.failures import OUTAGES, translated
 from murmur.storage.statements import Statement, Statements
 from murmur.storage.store import Level, Store, in_background
 from murmur.storage.transaction import Row, Transaction, Value
@@ -30,20 +31,7 @@ REQUIRED_SCHEMA = 1
 # Longer than the statement timeout: it catches a server that has stopped answering.
 SILENCE_SECONDS = 12
 REVOCATION_POLL_SECONDS = 0.5
-DEAD_TOKEN_SQLSTATE = "MU401"
-
-_RACES = (asyncpg.UniqueViolationError, asyncpg.TransactionRollbackError)
-_OUTAGES = (
-    OSError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.LockNotAvailableError,
-    asyncpg.InvalidTransactionStateError,
-    asyncpg.InvalidAuthorizationSpecificationError,
-)
+FULLNESS_POLL_SECONDS = 2
 
 
 class PostgresTransaction(Transaction):
@@ -114,6 +102,17 @@ class PostgresStore(Store):
                         dead = await tx.column(bytes, SQL.dead_tokens, token_hashes=list(hashes))
                     self.signals.end_watches_of(set(dead))
 
+    async def follow_fullness(self) -> None:
+        """Polled, since a look by every write would cost more than a late refusal does."""
+        while True:
+            await asyncio.sleep(FULLNESS_POLL_SECONDS)
+            with suppress(Unavailable):
+                await self.read_fullness()
+
+    async def read_fullness(self) -> None:
+        async with self.single() as tx:
+            self.is_full = await tx.value(bool, SQL.storage_is_full)
+
     @asynccontextmanager
     async def _begin(self, access: Access) -> AsyncIterator[Transaction]:
         # Inlining a parsed UUID and hex digits lets both statements share a round trip.
@@ -146,13 +145,9 @@ class PostgresStore(Store):
                 raise
             finally:
                 await self._pool.release(connection, timeout=CONNECT_SECONDS)
-        except _RACES as error:
-            raise Raced from error
-        except _OUTAGES as error:
-            raise Unavailable from error
-        except asyncpg.PostgresError as error:
-            if error.sqlstate == DEAD_TOKEN_SQLSTATE:
-                raise Unauthenticated from None
+        except Exception as error:
+            if refusal := translated(error):
+                raise refusal from error
             raise
 
     async def _acquire(self) -> Borrowed:
@@ -196,10 +191,28 @@ async def open_postgres(
     )
     store = PostgresStore(pool, database, settings, clock, has_workflows)
     try:
-        async with in_background(*store.exchange.jobs(), store.end_revoked_watches):
+        await store.read_fullness()
+        jobs = (*store.exchange.jobs(), store.end_revoked_watches, store.follow_fullness)
+        async with in_background(*jobs):
             yield store
     finally:
         pool.terminate()
+
+
+@asynccontextmanager
+async def direct_transaction(database: Database) -> AsyncIterator[Transaction]:
+    """For a command, as whichever role the URL names, and outside any tenant."""
+    async with database.session() as connection:
+        await _read_uuids_as_text(connection)
+        try:
+            async with connection.transaction():
+                yield PostgresTransaction(connection, NO_TENANT, system_clock())
+        except (asyncpg.UndefinedTableError, asyncpg.UndefinedFunctionError):
+            raise Misconfigured("The database has no schema yet. Run `murmur migrate`.") from None
+        except asyncpg.InsufficientPrivilegeError:
+            raise Misconfigured(f"{database.variable} must name the database's owner.") from None
+        except asyncpg.PostgresError as error:
+            raise translated(error) or error from None
 
 
 @dataclass(frozen=True)
@@ -238,7 +251,7 @@ async def check_database(database: Database) -> None:
 
 async def _roll_back(connection: Borrowed) -> None:
     # A connection that is broken has no transaction left, and the pool discards it.
-    with suppress(*_OUTAGES):
+    with suppress(*OUTAGES):
         await connection.execute("ROLLBACK")
 
 

@@ -25,3 +25,9 @@ SELECT current_user AS name,
 
 -- name: schema_version
 SELECT schema_version();
+
+-- name: storage_is_full
+SELECT storage_is_full();
+
+-- name: health
+SELECT * FROM service_health(:now);

@@ -101,6 +101,12 @@ class Signals:
             if watch.access.token_hash in token_hashes:
                 watch.end()
 
+    def end_watches_by(self, access: Access) -> None:
+        """Those of one request."""
+        for watch in self._watches:
+            if watch.access is access:
+                watch.end()
+
     def close(self) -> None:
         """End every watch, now and to come, so that the process can stop."""
         self._closed = True

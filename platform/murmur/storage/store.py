@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from murmur.clock import Clock
-from murmur.logs import describe, log
+from murmur.crashes import report_crash
+from murmur.errors import ServiceFull
 from murmur.storage.access import Access
 from murmur.storage.signals import Signals, Watch
 from murmur.storage.statements import Statement
@@ -33,6 +34,12 @@ class Store(ABC):
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.signals = Signals()
+        self.is_full = False
+
+    def require_room(self) -> None:
+        """Called before anything new is stored."""
+        if self.is_full:
+            raise ServiceFull
 
     @asynccontextmanager
     async def transaction(self, access: Access) -> AsyncIterator[Transaction]:
@@ -86,5 +93,5 @@ async def _persistently(job: Job) -> None:
         try:
             await job()
         except Exception as error:
-            log.error("job.crashed", **describe(error))
+            report_crash("job.crashed", error)
         await asyncio.sleep(RESTART_SECONDS)

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Protocol, TypeAlias, TypeVar
 
 from murmur.storage.statements import Statement
 
 T = TypeVar("T")
 
-Value: TypeAlias = str | int | bytes | Sequence[str] | Sequence[int] | Sequence[bytes] | None
+Value: TypeAlias = (
+    str | int | bytes | datetime | Sequence[str] | Sequence[int] | Sequence[bytes] | None
+)
 
 
 class Row(Protocol):
@@ -53,8 +56,11 @@ class Transaction(ABC):
         return await self.rows(only_column, statement, **values)
 
     async def number(self, statement: Statement, **values: Value) -> int:
-        (number,) = await self.column(int, statement, **values)
-        return number
+        return await self.value(int, statement, **values)
+
+    async def value(self, kind: type[T], statement: Statement, **values: Value) -> T:
+        (value,) = await self.column(kind, statement, **values)
+        return value
 
     async def run(self, statement: Statement, **values: Value) -> int:
         """Returns how many rows it changed."""

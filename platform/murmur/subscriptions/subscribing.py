@@ -22,7 +22,8 @@ class TooManySubscriptions(MurmurError):
     def __init__(self, holder: str, limit: int) -> None:
         super().__init__(
             f"A {holder} may hold {limit} subscriptions. Unsubscribe from one, "
-            "or use wait_for_messages."
+            "or use wait_for_messages.",
+            holder=holder,
         )
 
 

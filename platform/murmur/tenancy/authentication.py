@@ -1,6 +1,8 @@
 """Checks bearer tokens against the database, on every request."""
 
 import re
+import time
+from dataclasses import dataclass
 
 from cachetools import TTLCache
 
@@ -15,9 +17,17 @@ SQL = Statements(__file__, "authentication.sql")
 
 MOST_HINTS = 32_768
 HINT_SECONDS = 300
+# So that a token in steady use never becomes a stranger, which a flood could crowd out.
+REFRESH_SECONDS = 60
 
 # $TOKEN, ${TOKEN}, ${env:TOKEN}, {env:TOKEN} and %TOKEN%.
 _UNEXPANDED = re.compile(r"\$\w+|\$?\{.*\}|%\w+%")
+
+
+@dataclass(slots=True)
+class _Hint:
+    principal: Principal
+    refresh_at: float
 
 
 class Authenticator:
@@ -28,31 +38,33 @@ class Authenticator:
 
     def __init__(self, store: PostgresStore) -> None:
         self._store = store
-        self._hints: TTLCache[bytes, Principal] = TTLCache(MOST_HINTS, HINT_SECONDS)
+        self._hints: TTLCache[bytes, _Hint] = TTLCache(MOST_HINTS, HINT_SECONDS)
 
-    async def identify(self, secret: str) -> tuple[Principal, Access]:
-        _check_form(secret)
-        token_hash = hash_of(secret)
-        if principal := self._hints.get(token_hash):
-            return principal, Access(principal.tenant_id, token_hash)
-        principal = await self._look_up(token_hash)
-        return principal, Access(principal.tenant_id, token_hash, confirmed=True)
+    async def recall(self, token_hash: bytes) -> tuple[Principal, Access] | None:
+        """None unless the token was valid lately."""
+        hint = self._hints.get(token_hash)
+        if hint is None:
+            return None
+        if hint.refresh_at <= (now := time.monotonic()):
+            hint.refresh_at = now + REFRESH_SECONDS
+            return await self.look_up(token_hash)
+        return hint.principal, Access(hint.principal.tenant_id, token_hash)
 
-    async def confirm(self, access: Access) -> None:
-        if not access.confirmed and access.token_hash is not None:
-            await self._look_up(access.token_hash)
-            access.confirmed = True
-
-    def forget(self, secret: str) -> None:
-        self._hints.pop(hash_of(secret), None)
-
-    async def _look_up(self, token_hash: bytes) -> Principal:
+    async def look_up(self, token_hash: bytes) -> tuple[Principal, Access]:
         async with self._store.single() as tx:
             principal = await tx.first(Principal, SQL.authenticate, token_hash=token_hash)
         if principal is None:
             raise Unauthenticated
-        self._hints[token_hash] = principal
-        return principal
+        self._hints[token_hash] = _Hint(principal, time.monotonic() + REFRESH_SECONDS)
+        return principal, Access(principal.tenant_id, token_hash, confirmed=True)
+
+    async def confirm(self, access: Access) -> None:
+        if not access.confirmed and access.token_hash is not None:
+            await self.look_up(access.token_hash)
+            access.confirmed = True
+
+    def forget(self, secret: str) -> None:
+        self._hints.pop(hash_of(secret), None)
 
 
 async def signing_key(store: PostgresStore) -> bytes:
@@ -61,9 +73,10 @@ async def signing_key(store: PostgresStore) -> bytes:
     return key
 
 
-def _check_form(secret: str) -> None:
+def presented_hash(secret: str) -> bytes:
+    """Refuses what cannot be a token, with a guess at how it came about."""
     if is_well_formed(secret):
-        return
+        return hash_of(secret)
     if not secret:
         raise Unauthenticated(
             "No token came with the request. Send the header 'Authorization: Bearer <token>'. "

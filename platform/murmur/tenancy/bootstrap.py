@@ -1,15 +1,16 @@
 """The first operator and the first tenant. These run as the owner, in the caller's transaction."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from uuid import UUID, uuid4
+from functools import partial
 
+from murmur.credentials.issuing import Bindings, add_token
 from murmur.errors import MurmurError
-from murmur.storage.connecting import Connection
-from murmur.storage.control import execute
-from murmur.tenancy.principal import Role
-from murmur.tenancy.tables import AccessToken, OperatorAudit, OperatorToken, ServiceState, Tenant
+from murmur.signup.models import Founded
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
 from murmur.tenancy.tokens import Token
+
+SQL = Statements(__file__, "bootstrap.sql")
 
 
 class AlreadyBootstrapped(MurmurError):
@@ -17,58 +18,41 @@ class AlreadyBootstrapped(MurmurError):
 
     def __init__(self) -> None:
         super().__init__(
-            "This database was bootstrapped already, and never allows it twice. "
-            "Use the operator token that was made then."
+            "This database was bootstrapped already, and never allows it twice. Use the operator "
+            "token that was made then or, if it is lost, `murmur breakglass recover`."
         )
 
 
 @dataclass(frozen=True, slots=True)
-class FoundedTenant:
-    tenant_id: UUID
+class FirstTenant:
+    tenant_id: str
     owner: Token
     worker: Token
 
 
-async def bootstrap_operator(connection: Connection) -> Token:
-    claim = ServiceState.update({ServiceState.bootstrapped_at: datetime.now(UTC)})
-    if not await execute(connection, claim.where(ServiceState.bootstrapped_at.is_null())):
+async def bootstrap_operator(tx: Transaction) -> Token:
+    if not await tx.run(SQL.claim):
         raise AlreadyBootstrapped
     token = Token.mint(for_operator=True)
-    row = OperatorToken(key_id=token.key_id, token_hash=token.hash, name="Initial operator")
-    await execute(connection, OperatorToken.insert(row))
-    await _audit(connection, "operator.bootstrap", "operator_token", token.key_id)
+    await tx.run(SQL.add_operator, key_id=token.key_id, token_hash=token.hash)
     return token
 
 
-async def found_tenant(connection: Connection, slug: str, display_name: str) -> FoundedTenant:
+async def found_tenant(
+    tx: Transaction, slug: str, name: str, onboarding_seconds: int
+) -> FirstTenant:
     """Both tokens are one person's, so either may act as the agents that the other registers."""
-    tenant_id, person = uuid4(), uuid4()
-    tenant = Tenant(tenant_id=tenant_id, slug=slug, display_name=display_name)
-    await execute(connection, Tenant.insert(tenant))
-    await _audit(connection, "tenant.create", "tenant", str(tenant_id))
-    owner = await issue_token(
-        connection, tenant_id, person, "tenant_admin", "Initial tenant administrator"
+    owner = Token.mint()
+    founded = await tx.one(
+        partial(Founded.of_row, owner),
+        SQL.add_tenant,
+        slug=slug,
+        display_name=name,
+        key_id=owner.key_id,
+        token_hash=owner.hash,
+        onboarding_seconds=onboarding_seconds,
     )
-    worker = await issue_token(connection, tenant_id, person, "agent", "Everyday agent")
-    return FoundedTenant(tenant_id, owner, worker)
-
-
-async def issue_token(
-    connection: Connection, tenant_id: UUID, personal_id: UUID, role: Role, name: str
-) -> Token:
-    token = Token.mint()
-    row = AccessToken(
-        tenant_id=tenant_id,
-        key_id=token.key_id,
-        token_hash=token.hash,
-        name=name,
-        role=role,
-        personal_id=personal_id,
-    )
-    await execute(connection, AccessToken.insert(row))
-    return token
-
-
-async def _audit(connection: Connection, action: str, target_kind: str, target_id: str) -> None:
-    row = OperatorAudit(action=action, target_kind=target_kind, target_id=target_id)
-    await execute(connection, OperatorAudit.insert(row))
+    tx.tenant_id = founded.tenant.tenant_id
+    await tx.run(SQL.audit_tenant, slug=slug)
+    worker = await add_token(tx, "Everyday agent", Bindings("agent", founded.token.personal_id))
+    return FirstTenant(tx.tenant_id, owner, Token(worker.key_id, worker.secret))

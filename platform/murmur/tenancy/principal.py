@@ -7,7 +7,9 @@ Role = Literal["agent", "tenant_admin", "orchestrator", "operator", "anonymous"]
 Authority = Literal["peer", "orchestrator"]
 
 TENANT_ROLES: frozenset[Role] = frozenset({"agent", "tenant_admin", "orchestrator"})
-EVERY_ROLE: frozenset[Role] = TENANT_ROLES | {"operator"}
+ADMINISTRATORS: frozenset[Role] = frozenset({"tenant_admin"})
+OPERATORS: frozenset[Role] = frozenset({"operator"})
+EVERY_ROLE: frozenset[Role] = TENANT_ROLES | OPERATORS
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,12 @@ class Principal:
     lineage_id: str
     # The only id that an orchestrator may act as.
     agent_id: str | None = None
+    # Bindings, which pick an orchestrator policy.
+    machine: str | None = None
+    repository: str | None = None
+    # Empty where there is no token.
+    token_id: str = ""
+    key_id: str = ""
 
     @property
     def authority(self) -> Authority:

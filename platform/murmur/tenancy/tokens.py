@@ -1,5 +1,6 @@
 """Bearer tokens: `mur_<key id>_<material>`, or `mur_op_...` for an operator."""
 
+import base64
 import hashlib
 import re
 import secrets
@@ -20,6 +21,13 @@ class Token:
         prefix = "mur_op" if for_operator else "mur"
         return cls(key_id, f"{prefix}_{key_id}_{secrets.token_urlsafe(32)}")
 
+    @classmethod
+    def derived_from(cls, registration_secret: str) -> Self:
+        """The same secret gives the same token, which lets a signup be retried."""
+        key_id = unpadded(hash_of(f"murmur-registration-key-id\0{registration_secret}"))[:12]
+        material = unpadded(hash_of(f"murmur-registration-token\0{registration_secret}"))
+        return cls(key_id, f"mur_{key_id}_{material}")
+
     @property
     def hash(self) -> bytes:
         return hash_of(self.secret)
@@ -32,3 +40,8 @@ def hash_of(secret: str) -> bytes:
 
 def is_well_formed(secret: str) -> bool:
     return _FORMAT.fullmatch(secret) is not None
+
+
+def unpadded(raw: bytes) -> str:
+    """As base64url."""
+    return base64.urlsafe_b64encode(raw).decode().rstrip("=")

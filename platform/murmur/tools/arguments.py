@@ -39,6 +39,14 @@ class Arguments(BaseModel):
             explained = dict.fromkeys(_explain(full_schema(cls), each) for each in problems)
             raise refusal(" ".join(list(explained)[:MOST_PROBLEMS])) from None
 
+    @classmethod
+    def faulty_fields(cls, given: object) -> list[str]:
+        try:
+            cls.model_validate(given)
+        except ValidationError as error:
+            return sorted({str(each["loc"][0]) for each in error.errors() if each["loc"]})
+        return []
+
     @model_validator(mode="before")
     @classmethod
     def _loosen(cls, given: object) -> object:

@@ -3,6 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from murmur.consent.prompts import AskPerson, nobody_to_ask
 from murmur.service import Service
 from murmur.settings import Settings
 from murmur.storage.access import Access
@@ -22,6 +23,8 @@ class Call:
     core_tools_only: bool = False
     # Where the caller reached the service. Local mode has no address.
     origin: str | None = None
+    # The transport's way of reaching a person. It returns only if they approve.
+    ask_person: AskPerson = nobody_to_ask
 
     @property
     def settings(self) -> Settings:

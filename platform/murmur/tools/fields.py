@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 LARGEST_INTEGER = 2**53 - 1
 DEFAULT_SESSION = "default"
 
+_UUID = r"^[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
@@ -46,7 +47,7 @@ Content = Annotated[str, StringConstraints(min_length=1, max_length=100_000), St
 Cursor = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 Uuid = Annotated[
     str,
-    StringConstraints(to_lower=True, pattern=r"^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"),
+    StringConstraints(to_lower=True, pattern=_UUID),
     Field(json_schema_extra={"format": "uuid"}),
 ]
 Generation = Annotated[int, Field(ge=1), AfterValidator(_below_2_53)]

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from murmur.consent.prompts import ApprovalRequired, Prompt
+from murmur.crashes import report_crash
 from murmur.errors import InternalError, MurmurError, Raced, Unauthenticated, excerpt
-from murmur.logs import describe, log
 from murmur.tools.results import Result
 from murmur.tools.tool import Tool, Trait
 
@@ -57,26 +58,32 @@ class Registry:
         allowed = (tool for tool in self if call.principal.role in tool.roles)
         return [each for each in allowed if wanted in each.traits and each.is_listed]
 
-    def waits(self, name: str) -> bool:
-        tool = self._tools.get(name)
-        return tool is not None and Trait.WAITS in tool.traits
+    def __contains__(self, name: object) -> bool:
+        return name in self._tools
+
+    def has_trait(self, name: str | None, trait: Trait) -> bool:
+        tool = self._tools.get(name or "")
+        return tool is not None and trait in tool.traits
 
     async def run(self, call: "Call", name: str, arguments: object) -> Result:
         tool = self._tools.get(name)
         if tool is None or call.principal.role not in tool.roles:
             raise UnknownTool(name)
+        if Trait.CONSENT in tool.traits:
+            understood = tool.arguments.read(arguments)
+            await call.ask_person(Prompt.about(call.principal, name, arguments, understood))
         return await rerun_when_raced(lambda: tool.run(call, arguments))
 
     async def answer(self, call: "Call", name: str, arguments: object) -> Answer:
-        """Raises only Unauthenticated, which is the transport's to report."""
+        """Raises only what is the transport's to report."""
         try:
             return Answer((await self.run(call, name, arguments)).model_dump_json())
-        except Unauthenticated:
+        except (Unauthenticated, ApprovalRequired):
             raise
         except MurmurError as error:
             return Answer.refusing(error)
         except Exception as error:
-            log.error("tool.crashed", mcp_tool=name, **describe(error))
+            report_crash("tool.crashed", error, mcp_tool=name)
             return Answer.refusing(InternalError())
 
 

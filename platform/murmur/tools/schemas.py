@@ -44,6 +44,8 @@ def describe(schema: Schema) -> str:
     match schema["type"]:
         case "string" if schema.get("format") == "uuid":
             return "a UUID"
+        case "string" if schema.get("format") == "date-time":
+            return "a future time in ISO 8601, with its zone"
         case "string":
             length = _span(schema, "minLength", "maxLength")
             text = f"text of {length} characters" if length else "text"

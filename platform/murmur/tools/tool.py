@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
 
-from murmur.tenancy.principal import TENANT_ROLES, Role
+from murmur.tenancy.principal import ADMINISTRATORS, OPERATORS, TENANT_ROLES, Role
 from murmur.tools.arguments import Arguments
 from murmur.tools.results import Result
 
@@ -26,6 +26,8 @@ class Trait(Flag):
     WAITS = auto()
     # For Murmur's own programs. It is called like any other, and no model is told of it.
     UNLISTED = auto()
+    # Runs only once a person has approved this very call.
+    CONSENT = auto()
 
     LOOKUP = READ_ONLY | IDEMPOTENT
 
@@ -44,6 +46,11 @@ class Tool:
     @property
     def is_listed(self) -> bool:
         return Trait.UNLISTED not in self.traits
+
+    @property
+    def is_administrative(self) -> bool:
+        """No worker's token may call it. Such tools are the REST API too."""
+        return self.roles <= ADMINISTRATORS | OPERATORS
 
     @classmethod
     def of(

@@ -1,6 +1,7 @@
 import re
 
 from murmur.catalog import CATALOG
+from murmur.hosted_catalog import HOSTED_CATALOG
 
 
 async def test_the_guide_lists_the_connections_tools_and_each_topic(local):
@@ -16,6 +17,10 @@ async def test_the_guide_lists_the_connections_tools_and_each_topic(local):
 
 async def test_the_guide_names_only_tools_that_exist(local):
     text = " ".join(each["instructions"] for each in (await local.get_setup_guide())["sections"])
-    named = set(re.findall(r"`((?:get|list|send|wait|register|close|end|submit)_\w+)`", text))
+    named = set(
+        re.findall(
+            r"`((?:get|list|send|wait|register|close|end|submit|ask|rotate|revoke)_\w+)`", text
+        )
+    )
     assert named
-    assert named <= {tool.name for tool in CATALOG}
+    assert named <= {tool.name for tool in HOSTED_CATALOG}

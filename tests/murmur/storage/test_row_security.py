@@ -10,25 +10,34 @@ from murmur_embedded.postgres import OWNER, RUNTIME_ROLE, SUPERUSER
 from tests.support.teams import Team
 
 DEFINER_FUNCTIONS = {
-    "authenticate",
-    "claim_outbox",
-    "dead_tokens",
-    "due_tenants",
-    "finish_outbox",
-    "measure_storage",
-    "open_local_tenant",
-    "postpone_outbox",
-    "schema_version",
-    "signing_key",
-    "token_is_live",
+    *("schema_version", "signing_key", "storage_is_full", "service_health", "open_local_tenant"),
+    *("authenticate", "token_is_live", "dead_tokens"),
+    *("claim_outbox", "finish_outbox", "postpone_outbox"),
+    *("due_tenants", "measure_storage", "delete_expired_grants", "trim_tenant_audit"),
+    *("sign_up", "remove_unused_tenant"),
+    *("create_operator_token", "list_operator_tokens", "revoke_operator_token", "create_tenant"),
+    *("list_tenants", "mint_tenant_admin_token", "change_tenant_status"),
+    *("list_admin_audit", "list_feedback"),
+    *("write_ticket", "spend_ticket", "settle_ticket"),
 }
+CONTROL_ROWS = """
+    INSERT INTO onboardings VALUES ('{0}', DEFAULT, DEFAULT, 'infinity');
+    INSERT INTO approvals VALUES ('{0}', '{0}', '{0}', NULL, '', 9e15);
+    INSERT INTO authorization_codes VALUES ('{0}', '', '', 9e15);
+    INSERT INTO tenant_audit (tenant_id, action, target_kind, target_id) VALUES ('{0}', '', '', '');
+    INSERT INTO orchestrator_policies
+    SELECT '{0}', '{0}', NULL, NULL, NULL, token_id, '', '', true, now(), now(), '{0}', '{0}'
+    FROM access_tokens WHERE tenant_id = '{0}' LIMIT 1
+"""
 READABLE = """
     SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace
     AND relkind IN ('r', 'v') AND has_table_privilege('murmur_app', oid, 'SELECT')
 """
 
 
-async def fill_every_table(team):
+async def fill_every_table(team, database):
+    async with database.connect() as owner:
+        await owner.execute(CONTROL_ROWS.format(team.principal.tenant_id))
     await team.join("ada", "bob", "cy")
     await team.broadcast_message(sender_id="ada", content="x")
     await team.post_notice(actor_id="ada", kind="decision", content="x")
@@ -61,8 +70,8 @@ async def test_definer_functions_are_few_pinned_and_not_public(database):
 @pytest.mark.settings(broadcast_batch_size=1)
 async def test_raw_sql_as_the_runtime_role_sees_one_tenant_or_none(hosted, database, settings):
     other = Team.of(hosted.store, settings, (await database.new_tenant()).tenant_id)
-    await fill_every_table(hosted)
-    await fill_every_table(other)
+    await fill_every_table(hosted, database)
+    await fill_every_table(other, database)
 
     async with database.connect(RUNTIME_ROLE) as connection:
         for (table,) in await connection.fetch(READABLE):
@@ -84,6 +93,14 @@ async def test_raw_sql_as_the_runtime_role_sees_one_tenant_or_none(hosted, datab
         "DELETE FROM feedback",
         "SELECT * FROM operator_tokens",
         "SELECT * FROM live_tokens",
+        "UPDATE access_tokens SET repository = 'a/b'",
+        "UPDATE tenants SET suspended_at = NULL",
+        "SELECT * FROM tickets",
+        "INSERT INTO tickets (action, reason, expires_at) VALUES ('close_signup', '', 'infinity')",
+        "SELECT add_ticket(NULL, 'close_signup', NULL, '', 1)",
+        "SELECT write_recovery_ticket('', '', '', '', 1)",
+        "SELECT recover_operator('', '', '')",
+        "SELECT add_operator_token('', '', '', NULL)",
         "ALTER TABLE messages DISABLE ROW LEVEL SECURITY",
     ],
 )

@@ -230,3 +230,21 @@ async def test_the_next_event_makes_up_for_a_start_that_ran_out_of_time(machine)
     prompt = event("UserPromptSubmit", machine.home)
     assert agent_id_in(await machine.hook(prompt)).startswith("box:claude:")
     assert await machine.hook(prompt) is None
+
+
+@pytest.mark.servers
+async def test_a_session_learns_of_its_orchestrator_and_an_orchestrator_of_its_job(
+    machine, admin, tenant
+):
+    async def told(token, **variables):
+        event = {"hook_event_name": "SessionStart", "session_id": token[:12]}
+        url = f"{admin.origin}/mcp"
+        output = await machine.hook(event, "--url", url, MURMUR_API_TOKEN=token, **variables)
+        return output["hookSpecificOutput"]["additionalContext"]
+
+    boss = await admin.orchestrator("boss")
+    assert "orchestrator" not in await told(tenant.worker.secret)
+    await admin.appoint(boss, "hush")
+    context = await told(tenant.worker.secret)
+    assert "Your orchestrator is boss" in context and "hush" not in context
+    assert "call get_delegation" in await told(boss["secret"], MURMUR_ALIAS="boss")

@@ -166,6 +166,8 @@ CREATE TABLE feedback (
     PRIMARY KEY (tenant_id, submission_id),
     UNIQUE (reporter_id, tenant_id, idempotency_key)
 );
+CREATE UNIQUE INDEX feedback_by_id ON feedback (submission_id);
+CREATE INDEX feedback_newest ON feedback (created_at, submission_id);
 
 -- An MCP connection that has subscribed. Its stream may be on any replica.
 CREATE TABLE subscribers (

@@ -1,7 +1,6 @@
 -- Forced row security binds the owner too, so the owner gets a policy of its own: without one,
 -- definer functions and backfills would see no rows.
 
-ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
 GRANT USAGE ON SCHEMA public TO murmur_app;
 
 CREATE PROCEDURE keep_to_owner(target regclass) LANGUAGE plpgsql AS $$
@@ -24,9 +23,17 @@ CALL keep_to_owner('migration');
 CALL keep_to_owner('service');
 CALL keep_to_owner('operator_tokens');
 CALL keep_to_owner('operator_audit');
+CALL keep_to_owner('tickets');
 
 CALL open_to_tenant('tenants', 'SELECT');
-CALL open_to_tenant('access_tokens', 'SELECT');
+CALL open_to_tenant('onboardings', 'SELECT, UPDATE (reached, audited), DELETE');
+-- A token's role and bindings never change.
+CALL open_to_tenant('access_tokens',
+    'SELECT, INSERT, UPDATE (expires_at, revoked_at, successor_token_id), DELETE');
+CALL open_to_tenant('orchestrator_policies', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('approvals', 'SELECT, INSERT, UPDATE (accepted), DELETE');
+CALL open_to_tenant('authorization_codes', 'SELECT, INSERT, DELETE');
+CALL open_to_tenant('tenant_audit', 'SELECT, INSERT');
 CALL open_to_tenant('agents', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('sessions', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('inboxes', 'SELECT, INSERT, UPDATE');

@@ -12,6 +12,37 @@ BEGIN
             set_config('idle_in_transaction_session_timeout', '15s', true);
 END $$;
 
+-- Changes to one tenant's tokens take turns. A caller whose token died in the queue goes no further.
+CREATE FUNCTION lock_credentials(tenant uuid, token_hash bytea) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended(tenant::text, 0));
+    IF token_hash IS NOT NULL THEN
+        PERFORM enter_tenant(tenant, token_hash);
+    END IF;
+END $$;
+
+CREATE FUNCTION delete_dead_tokens(tenant uuid) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM access_tokens t
+    WHERE tenant_id = tenant AND NOT is_live(revoked_at, expires_at) AND successor_token_id IS NULL
+      AND NOT EXISTS (SELECT FROM orchestrator_policies p
+                      WHERE p.tenant_id = tenant AND p.orchestrator_token_id = t.token_id)
+$$;
+
+-- 15 is Priority.ADMINISTRATION.
+CREATE FUNCTION wake_signup(tenant uuid) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO outbox (tenant_id, kind, subject_id, priority, created_at)
+    VALUES (tenant, 'signup', tenant, 15, extract(epoch FROM now()) * 1000)
+$$;
+
+CREATE FUNCTION reach_onboarding_step(tenant uuid, step text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE onboardings SET reached = reached || step
+    WHERE tenant_id = tenant AND step <> ALL(reached);
+    IF FOUND THEN
+        PERFORM wake_signup(tenant);
+    END IF;
+END $$;
+
 CREATE FUNCTION poll_levels(tenant_ids uuid[], topics uuid[])
 RETURNS TABLE (topic uuid, level bigint) LANGUAGE plpgsql AS $$
 DECLARE
@@ -108,4 +139,7 @@ BEGIN
     RETURN NEXT;
 END $$;
 
-GRANT EXECUTE ON FUNCTION enter_tenant, poll_levels, send_usual_message TO murmur_app;
+GRANT EXECUTE ON FUNCTION
+    is_live, enter_tenant, lock_credentials, delete_dead_tokens, wake_signup,
+    reach_onboarding_step, poll_levels, send_usual_message
+TO murmur_app;

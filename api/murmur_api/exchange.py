@@ -1,12 +1,22 @@
 """One HTTP request and its response, which is JSON or an event stream."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from http import HTTPStatus
 
+from litestar import asgi
+from litestar.handlers import ASGIRouteHandler
 from litestar.types import Receive, Scope, Send
+from pydantic import JsonValue
 
+from murmur_api.observation.record import note
 from murmur_api.refusals import Refusal
+from murmur_mcp.messages import BadMessage, read_json
+
+# A large answer goes out piece by piece, so that its request's slot and memory stay counted.
+CHUNK_BYTES = 256 * 1024
+WRITE_SECONDS = 60
 
 _NO_STORE = (b"cache-control", b"no-store")
 _JSON = (b"content-type", b"application/json")
@@ -27,6 +37,24 @@ class Exchange:
         for name, value in self._scope["headers"]:
             yield name.decode("latin-1"), value.decode("latin-1")
 
+    @property
+    def query(self) -> bytes:
+        return self._scope["query_string"]
+
+    @property
+    def peer(self) -> str:
+        return client[0] if (client := self._scope["client"]) else ""
+
+    def credentials(self, scheme: str = "bearer") -> str:
+        given, _, secret = self.headers.get("authorization", "").partition(" ")
+        return secret.strip() if given.lower() == scheme else ""
+
+    def require_method(self, *allowed: str) -> None:
+        if self.method not in allowed:
+            methods = ", ".join(allowed)
+            problem = f"This path takes {methods}."
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, problem, {"Allow": methods})
+
     def require_type(self, media_type: str) -> None:
         if self.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
             raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"Send Content-Type: {media_type}.")
@@ -42,17 +70,29 @@ class Exchange:
             problem = f"The body took over {seconds:g} s. Send it again."
             raise Refusal(HTTPStatus.REQUEST_TIMEOUT, problem, {"Connection": "close"}) from None
 
+    async def json(self, most_bytes: int, seconds: float) -> JsonValue:
+        """A REST body. An empty one is an empty object."""
+        body = await self.body(most_bytes, seconds)
+        try:
+            return read_json(body) if body.strip() else {}
+        except BadMessage as error:
+            raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
+
     async def disconnected(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        note(response_finish="disconnected")
 
     async def answer(self, message: str, status: int = HTTPStatus.OK) -> None:
         """End the response with this message, in a form that the client accepts."""
         if self.streaming or (status == HTTPStatus.OK and self._accepts_only_streams()):
             await self.event(message)
             await self.end()
-            return
-        body = message.encode()
+        else:
+            await self.respond(message, status)
+
+    async def respond(self, json_text: str, status: int = HTTPStatus.OK) -> None:
+        body = json_text.encode()
         await self._start(status, [_JSON, (b"content-length", b"%d" % len(body))])
         await self._write(body, more=False)
 
@@ -79,6 +119,11 @@ class Exchange:
                 return bytes(body)
         raise Refusal(HTTPStatus.BAD_REQUEST, "The connection closed before the body ended.")
 
+    @property
+    def accepts_streams(self) -> bool:
+        accept = self.headers.get("accept", "*/*")
+        return "text/event-stream" in accept or "*/*" in accept
+
     def _accepts_only_streams(self) -> bool:
         accept = self.headers.get("accept", "")
         return "text/event-stream" in accept and "json" not in accept and "*/*" not in accept
@@ -94,7 +139,25 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": every_header})
 
     async def _write(self, chunk: bytes, *, more: bool) -> None:
-        await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+        if len(chunk) <= CHUNK_BYTES:
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
+            return
+        # A reader that stalls is left with an unfinished response, which closes its connection.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WRITE_SECONDS):
+                for start in range(0, len(chunk), CHUNK_BYTES):
+                    end = start + CHUNK_BYTES
+                    await self._write(chunk[start:end], more=more or end < len(chunk))
+
+
+def route(path: str, serve: Callable[[Exchange], Awaitable[None]]) -> ASGIRouteHandler:
+    """For a path that reads its own body, since the gates must come before it."""
+
+    @asgi(path, copy_scope=False)
+    async def handler(scope: Scope, receive: Receive, send: Send) -> None:
+        await serve(Exchange(scope, receive, send))
+
+    return handler
 
 
 def _check_size(size: int, most_bytes: int) -> None:

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from murmur.settings import LOOPBACK_HOSTS, HttpSettings
+from murmur_api.observation.record import note
 from murmur_api.refusals import Refusal
 
 
@@ -23,6 +24,7 @@ class Origins:
             self._hosts.add(settings.http_host.lower())
 
     def check(self, headers: Mapping[str, str]) -> None:
+        note(origin="rejected")
         host = headers.get("host", "")
         if _host_name(host) not in self._hosts:
             raise Refusal(
@@ -31,14 +33,17 @@ class Origins:
                 "MURMUR_PUBLIC_ORIGIN or MURMUR_ALLOWED_HOSTS.",
             )
         origin = headers.get("origin")
-        if origin is None or origin.lower() in self._origins:
-            return
-        if origin != self.own(headers):
+        if (
+            origin is not None
+            and origin.lower() not in self._origins
+            and origin != self.own(headers)
+        ):
             raise Refusal(
                 HTTPStatus.FORBIDDEN,
                 "Pages of that Origin may not call this service. Its operator can allow one with "
                 "MURMUR_ALLOWED_ORIGINS.",
             )
+        note(origin="allowed")
 
     def own(self, headers: Mapping[str, str]) -> str | None:
         """The configured origin. A header supplies one only on loopback."""

@@ -1,12 +1,11 @@
 """Counts requests in windows of a minute."""
 
 from collections.abc import Hashable
-from http import HTTPStatus
 
 from cachetools import TTLCache
 
 from murmur.clock import MINUTE, Clock
-from murmur_api.refusals import Refusal
+from murmur.errors import RateLimited
 
 MOST_WINDOWS = 65_536
 
@@ -32,7 +31,6 @@ class RateLimit:
             window = self._windows[key] = _Window()
         window.requests += 1
         if window.requests > self._per_minute:
-            problem = (
+            raise RateLimited(
                 f"{self._whose} is over {self._per_minute} requests a minute. Wait, then retry."
             )
-            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, problem, {"Retry-After": "60"})

@@ -6,10 +6,7 @@ import re
 import pytest
 
 from murmur.settings import Settings
-from murmur.storage.connecting import Database
 from murmur.version import __version__
-from murmur_cli.database import make_first_credentials
-from murmur_embedded.postgres import OWNER
 from tests.support.forwarding import forwarded
 from tests.support.replicas import request
 from tests.support.teams import refused
@@ -134,19 +131,6 @@ async def test_use_is_recorded_and_only_a_hash_is_stored(agent, database, tenant
     )
     assert row["last_used_at"] is not None
     assert tenant.worker.secret[-43:] not in str(list(row))
-
-
-async def test_an_operator_has_no_tenants_tools(own_database, start_replica, plain_agent):
-    token = await make_first_credentials(Database("", own_database.url(OWNER), None), None)
-    replica = await start_replica(Settings(database_url=own_database.url()))
-    await plain_agent(replica.origin, (await own_database.new_tenant()).worker.secret).join("ada")
-    operator = plain_agent(replica.origin, token.secret)
-    tools = (await operator.rpc("tools/list"))["result"]["tools"]
-    assert [tool["name"] for tool in tools] == ["check_for_upgrades", "get_setup_guide"]
-    assert (await operator.rpc("resources/list"))["result"]["resources"] == []
-    assert (await operator.rpc("resources/read", uri="murmur://inbox/ada"))["error"][
-        "code"
-    ] == -32602
 
 
 async def test_with_the_database_away_every_answer_says_to_retry(

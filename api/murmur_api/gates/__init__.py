@@ -1,0 +1,1 @@
+"""What a request passes before any tool runs. Each gate counts for this process alone."""

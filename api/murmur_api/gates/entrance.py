@@ -1,0 +1,148 @@
+"""The gates in their order: the token, a slot, the credential's rate and the tenant's."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from murmur.errors import MurmurError, Unauthenticated, Unavailable
+from murmur.settings import Settings
+from murmur.storage.access import Access
+from murmur.storage.postgres import PostgresStore
+from murmur.tenancy.authentication import Authenticator, presented_hash
+from murmur.tenancy.principal import Principal
+from murmur.tools.pages import Loan, PageMemory
+from murmur_api.exchange import Exchange
+from murmur_api.gates.origins import Origins
+from murmur_api.gates.rates import RateLimit
+from murmur_api.gates.slots import ANONYMOUS, Claim, LookupQueue, Slots, claim_of
+from murmur_api.observation.record import note
+from murmur_api.refusals import Refusal
+from murmur_mcp.messages import BadMessage
+
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
+
+
+@dataclass(slots=True)
+class Visitor:
+    principal: Principal
+    access: Access
+    claim: Claim
+    slots: Slots
+
+
+class Entrance:
+    def __init__(self, store: PostgresStore, settings: Settings) -> None:
+        self.origins = Origins(settings)
+        self.requests = Slots(
+            "requests under way",
+            settings.max_active_requests,
+            settings.max_active_requests_per_tenant,
+            settings.max_active_requests_per_principal,
+        )
+        self.streams = Slots(
+            "streams and waits",
+            settings.max_active_streams,
+            settings.max_active_streams_per_tenant,
+            settings.max_active_streams_per_principal,
+        )
+        self.page_memory = PageMemory(settings.max_page_memory_bytes)
+        self._authenticator = Authenticator(store)
+        self._lookups = LookupQueue(settings)
+        self._own_rate = RateLimit(settings.rate_limit_per_minute, "This credential", store.clock)
+        self._tenant_rate = RateLimit(
+            settings.tenant_rate_limit_per_minute, "The tenant", store.clock
+        )
+
+    @asynccontextmanager
+    async def admitting(
+        self, exchange: Exchange, secret: str, *, as_stream: bool = False
+    ) -> AsyncIterator[Visitor]:
+        """The token may be known by a hint alone. To answer without the store, `confirm` it."""
+        try:
+            principal, access = await self._identify(secret)
+            claim = claim_of(principal)
+            visitor = Visitor(principal, access, claim, self._take_slot(claim, as_stream=as_stream))
+            try:
+                self._count(principal)
+                try:
+                    with Loan(self.page_memory, principal.tenant_id):
+                        yield visitor
+                except (Refusal, BadMessage, MurmurError) as error:
+                    # Or a revoked token could spend its tenant's rate on bad requests.
+                    if not isinstance(error, Unavailable | Unauthenticated):
+                        await self.confirm(access)
+                    raise
+            finally:
+                visitor.slots.give_back(claim)
+        except Unauthenticated as error:
+            self._authenticator.forget(secret)
+            note(authentication="invalid", error_class=error.code)
+            if not exchange.streaming:
+                raise self._challenge(exchange, error) from None
+            await exchange.end()
+
+    @contextmanager
+    def admitting_anyone(self) -> Iterator[None]:
+        self._take_slot(ANONYMOUS, as_stream=False)
+        try:
+            yield
+        finally:
+            self.requests.give_back(ANONYMOUS)
+
+    def turn_into_stream(self, visitor: Visitor) -> None:
+        """Only a POST's body tells that it will wait."""
+        streams = self._take_slot(visitor.claim, as_stream=True)
+        visitor.slots.give_back(visitor.claim)
+        visitor.slots = streams
+
+    async def confirm(self, access: Access) -> None:
+        await self._authenticator.confirm(access)
+
+    async def _identify(self, secret: str) -> tuple[Principal, Access]:
+        note(credential="unknown" if secret else "missing")
+        token_hash = presented_hash(secret)
+        try:
+            if found := await self._authenticator.recall(token_hash):
+                note(credential="known")
+            else:
+                async with self._lookups.turn():
+                    found = await self._authenticator.look_up(token_hash)
+        except Unavailable:
+            note(authentication="backend_error")
+            raise
+        principal = found[0]
+        if principal.role == "operator":
+            note(authentication="authenticated", principal_kind="operator")
+        else:
+            note(
+                authentication="authenticated",
+                principal_kind="tenant",
+                tenant_id=principal.tenant_id,
+                tenant_role=principal.role,
+            )
+        return found
+
+    def _take_slot(self, claim: Claim, *, as_stream: bool) -> Slots:
+        # Each gate is noted as closed until it has been passed.
+        if as_stream:
+            note(stream_capacity="rejected")
+            self.streams.take(claim)
+            note(stream_capacity="allowed")
+            return self.streams
+        note(request_capacity="rejected")
+        self.requests.take(claim)
+        note(request_capacity="allowed")
+        return self.requests
+
+    def _count(self, principal: Principal) -> None:
+        note(principal_rate_limit="rejected")
+        self._own_rate.count(principal.lineage_id)
+        note(principal_rate_limit="allowed", tenant_rate_limit="rejected")
+        self._tenant_rate.count(principal.tenant_id)
+        note(tenant_rate_limit="allowed")
+
+    def _challenge(self, exchange: Exchange, error: Unauthenticated) -> Refusal:
+        metadata = f"{self.origins.own(exchange.headers) or ''}{RESOURCE_METADATA}/mcp"
+        challenge = f'Bearer realm="murmur", resource_metadata="{metadata}", scope="murmur"'
+        return Refusal(HTTPStatus.UNAUTHORIZED, error.message, {"WWW-Authenticate": challenge})

@@ -1,0 +1,96 @@
+"""How much may be under way at once: in the process, of one tenant and of one credential."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from murmur.clock import SECOND
+from murmur.settings import GateSettings
+from murmur.tenancy.principal import Principal
+from murmur_api.observation.record import note
+from murmur_api.refusals import Overloaded
+
+Holder = Literal["process", "tenant", "principal", "anonymous"]
+Claim = tuple[tuple[Holder, str], ...]
+
+_OWNERS = {
+    "process": "This server",
+    "tenant": "The tenant",
+    "principal": "This credential",
+    "anonymous": "The public",
+}
+_PROCESS: tuple[Holder, str] = ("process", "")
+ANONYMOUS: Claim = (("anonymous", ""), _PROCESS)
+
+
+def claim_of(principal: Principal) -> Claim:
+    return (("principal", principal.lineage_id), ("tenant", principal.tenant_id), _PROCESS)
+
+
+class Slots:
+    def __init__(self, what: str, in_all: int, per_tenant: int, per_principal: int) -> None:
+        self._what = what
+        self._limits: dict[Holder, int] = {
+            "process": in_all,
+            "tenant": per_tenant,
+            "principal": per_principal,
+            "anonymous": max(in_all // 4, 1),
+        }
+        self._taken = Counter[tuple[Holder, str]]()
+
+    @property
+    def taken(self) -> int:
+        return self._taken[_PROCESS]
+
+    def take(self, claim: Claim) -> None:
+        for share in claim:
+            holder = share[0]
+            if self._taken.get(share, 0) >= (limit := self._limits[holder]):
+                note(capacity_scope=holder)
+                raise Overloaded(f"{_OWNERS[holder]} is at its limit of {limit} {self._what}.")
+        for share in claim:
+            self._taken[share] += 1
+
+    def give_back(self, claim: Claim) -> None:
+        for share in claim:
+            self._taken[share] -= 1
+            if not self._taken[share]:
+                self._taken.pop(share)
+
+
+class LookupQueue:
+    """For tokens not seen lately, so that a flood of wrong ones cannot take the whole pool."""
+
+    def __init__(self, settings: GateSettings) -> None:
+        self._turns = asyncio.Semaphore(settings.max_concurrent_authentications)
+        self._room = settings.max_concurrent_authentications + settings.max_pending_authentications
+        self._patience = settings.authentication_wait_ms / SECOND
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        if not self._room:
+            raise _crowded("queue")
+        self._room -= 1
+        try:
+            await self._wait()
+            note(authentication_capacity="allowed")
+            try:
+                yield
+            finally:
+                self._turns.release()
+        finally:
+            self._room += 1
+
+    async def _wait(self) -> None:
+        try:
+            async with asyncio.timeout(self._patience):
+                await self._turns.acquire()
+        except TimeoutError:
+            raise _crowded("wait") from None
+
+
+def _crowded(scope: Literal["queue", "wait"]) -> Overloaded:
+    note(authentication_capacity="rejected", authentication_capacity_scope=scope)
+    return Overloaded("Too many new tokens are being checked.")

@@ -1,0 +1,80 @@
+"""Wraps the whole application, so that every response has an id and leaves one line."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from http import HTTPMethod, HTTPStatus
+from uuid import uuid4
+
+from litestar import Litestar
+from litestar.types import Message, Receive, Scope, Send
+
+from murmur.crashes import report_crash
+from murmur.logs import log
+from murmur_api.observation.record import BLANK, CURRENT, Record
+
+Witness = Callable[[Record], None]
+
+_METHODS = frozenset(method.value for method in HTTPMethod)
+_CLIENT_ID = re.compile(rb"[A-Za-z0-9._:-]{1,128}")
+
+
+class Observer:
+    def __init__(self, app: Litestar, witnesses: Sequence[Witness]) -> None:
+        self._app = app
+        self.routes = frozenset(route.path for route in app.routes)
+        # The log comes last, since a tracer adds its ids.
+        self._witnesses = [*witnesses, _write_line]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, record = time.perf_counter(), self._begin(scope)
+        CURRENT.set(record)
+
+        async def observed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                record["http_status_code"] = int(message["status"])
+                ours = (b"x-request-id", record["request_id"].encode())
+                message["headers"] = [*message["headers"], ours]
+            elif record["response_finish"] == "broken" and not message.get("more_body"):
+                record["response_finish"] = "complete"
+            await send(message)
+
+        try:
+            await self._app(scope, receive, observed)
+        except Exception as error:
+            # The response had begun, so all that is left is to close the connection.
+            record["error_class"] = type(error.__cause__ or error).__name__
+            report_crash("stream.crashed", error.__cause__ or error)
+        finally:
+            record["duration_ms"] = round((time.perf_counter() - began) * 1000, 3)
+            _judge(record)
+            for witness in self._witnesses:
+                witness(record)
+
+    def _begin(self, scope: Scope) -> Record:
+        method, path = str(scope.get("method")), scope["path"].rstrip("/")
+        record = BLANK.copy()
+        record["request_id"] = str(uuid4())
+        record["http_method"] = method if method in _METHODS else "other"
+        record["http_route"] = path if path in self.routes else "other"
+        for name, value in scope["headers"]:
+            # A confused client might send its token there.
+            if name == b"x-request-id" and _CLIENT_ID.fullmatch(value) and b"mur_" not in value:
+                record["client_request_id"] = value.decode()
+        return record
+
+
+def _judge(record: Record) -> None:
+    status = record["http_status_code"]
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        record["outcome"] = "server_error"
+    elif record["response_finish"] == "broken":
+        record["outcome"] = "stream_error"
+    else:
+        record["outcome"] = "client_error" if status >= HTTPStatus.BAD_REQUEST else "success"
+
+
+def _write_line(record: Record) -> None:
+    write = log.error if record["outcome"] in ("server_error", "stream_error") else log.info
+    summary = f"{record['http_method']} {record['http_route']} {record['http_status_code']}"
+    write("http.request.completed", message=summary, **record)

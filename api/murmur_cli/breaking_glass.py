@@ -1,0 +1,101 @@
+"""`murmur breakglass`: straight to the database, with no API between."""
+
+import asyncio
+import json
+import re
+import sys
+from pathlib import Path
+
+from murmur.breakglass import tickets
+from murmur.breakglass.sealing import seal, unseal
+from murmur.errors import InvalidArgument, Misconfigured, Unauthenticated
+from murmur.settings import Settings, load_settings
+from murmur.storage.connecting import Database
+from murmur.storage.postgres import direct_transaction
+from murmur.tenancy.tokens import Token
+from murmur_cli.database import owner_database
+from murmur_cli.home import Home
+from murmur_cli.target import admin_token
+from murmur_embedded.files import write_private
+
+RECOVER = "recover_operator"
+
+_SEALED = re.compile(r"[A-Za-z0-9_-]{100,}=*")
+
+
+def ticket(action: str, target: str | None, reason: str) -> None:
+    request, settings = tickets.Request(action, target, reason), load_settings()
+    write = _write_recovery if action == RECOVER else _write
+    print(json.dumps({"ticket_id": asyncio.run(write(request, settings))}))
+    then = " `murmur breakglass open` reads its result." if action == RECOVER else ""
+    print(
+        f"Within {settings.ticket_seconds} s, start the workflow BreakGlass on the task queue "
+        f"murmur with that input, and send it the signal confirm.{then}",
+        file=sys.stderr,
+    )
+
+
+def open_result(result: str | None) -> None:
+    if result is None and sys.stdin.isatty():
+        print("Paste the workflow's result, then press Enter and Ctrl-D:", file=sys.stderr)
+    found = _SEALED.search(sys.stdin.read() if result is None else result)
+    if found is None:
+        raise InvalidArgument(
+            "That holds no sealed_token. Paste the BreakGlass run's whole result."
+        )
+    for key in _keys().glob("*.key"):
+        if secret := unseal(found[0], key.read_text(encoding="utf-8", errors="replace").strip()):
+            print(secret, flush=True)
+            key.unlink()
+            return
+    raise Misconfigured(
+        f"No key in {_keys()} opens it. Run this once, on the machine that wrote the ticket, "
+        "with the sealed_token whole."
+    )
+
+
+def recover(reason: str) -> None:
+    request = tickets.Request(RECOVER, None, reason)
+
+    async def recovering() -> Token:
+        async with direct_transaction(owner_database()) as tx:
+            return await tickets.recover_operator(tx, request)
+
+    print(asyncio.run(recovering()).secret)
+    print("It lasts an hour. Mint a replacement with create_operator_token.", file=sys.stderr)
+
+
+async def _write(request: tickets.Request, settings: Settings) -> str:
+    operator = admin_token()
+    try:
+        async with direct_transaction(_any_database(settings)) as tx:
+            return await tickets.write_ticket(tx, operator, request, settings.ticket_seconds)
+    except Unauthenticated:
+        raise Unauthenticated(
+            "MURMUR_ADMIN_TOKEN is no valid operator token of this database. If all are lost, "
+            f"the database's owner can write a {RECOVER} ticket."
+        ) from None
+
+
+async def _write_recovery(request: tickets.Request, settings: Settings) -> str:
+    """The token is made and sealed here, so that no worker ever sees it."""
+    token = Token.mint(for_operator=True)
+    sealed, key = seal(token.secret)
+    async with direct_transaction(owner_database()) as tx:
+        ticket_id = await tickets.write_recovery_ticket(
+            tx, token, sealed, request, settings.ticket_seconds
+        )
+        write_private(_keys() / f"{ticket_id}.key", key)
+    return ticket_id
+
+
+def _any_database(settings: Settings) -> Database:
+    if settings.database_url is None and settings.owner_database_url is not None:
+        return owner_database()
+    if settings.database_url is None and (server := Home.chosen(None, settings).server()):
+        settings = settings.model_copy(update={"database_url": server.database_url})
+    return Database.named_by(settings, "database_url")
+
+
+def _keys() -> Path:
+    return Path.home() / ".murmur" / "breakglass"

@@ -1,0 +1,79 @@
+"""The commands' client of a server's REST API."""
+
+import asyncio
+import json
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import TypeVar
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from murmur.consent.prompts import NotApproved
+from murmur.errors import MurmurError, excerpt
+from murmur_api.rest.shapes import ADMIN, APPROVAL_HEADER, Pending, Problem
+from murmur_cli.terminal import person_approves
+from murmur_endpoint.hosted import http_client
+from murmur_endpoint.urls import beside
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Unanswered(MurmurError):
+    """Nothing says whether the request took effect."""
+
+
+class ServerRefused(MurmurError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class RestClient:
+    endpoint: str
+    token: str | None = field(default=None, repr=False)
+
+    def call(self, tool: str, arguments: object) -> httpx2.Response:
+        """Asks the person first, if the server says so."""
+        path = f"{ADMIN}/{tool}"
+        response = self.send("POST", path, arguments)
+        if response.status_code != HTTPStatus.PRECONDITION_REQUIRED:
+            return response
+        pending = self.read(response, Pending, expected=HTTPStatus.PRECONDITION_REQUIRED)
+        if not person_approves(pending.prompt):
+            raise NotApproved(
+                f"{tool} was not approved.", "Run the command again to be asked anew."
+            )
+        return self.send("POST", path, arguments, {APPROVAL_HEADER: pending.approval})
+
+    def send(
+        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> httpx2.Response:
+        url = beside(self.endpoint, path)
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        content = None if body is None else json.dumps(body)
+
+        async def sending() -> httpx2.Response:
+            async with http_client(url) as http:
+                return await http.request(method, url, content=content, headers=headers)
+
+        try:
+            return asyncio.run(sending())
+        except httpx2.HTTPError as error:
+            raise Unanswered(
+                f"{url} does not answer ({type(error).__name__}). Check the URL, and that the "
+                "server is running."
+            ) from None
+
+    def read(self, response: httpx2.Response, shape: type[M], expected: int = HTTPStatus.OK) -> M:
+        status = response.status_code
+        try:
+            if status == expected:
+                return shape.model_validate_json(response.content)
+            problem = Problem.model_validate_json(response.content).error
+        except ValidationError:
+            problem = f"{self.endpoint} answered {status}, and does not seem to be Murmur."
+        raise ServerRefused(excerpt(problem, 1000), status)

@@ -1,0 +1,113 @@
+"""`murmur signup`. Each step leaves a file, so a rerun goes on where the last one stopped."""
+
+import secrets
+import shlex
+import sys
+from http import HTTPStatus
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from murmur.credentials.models import Issued
+from murmur.errors import InvalidArgument, Misconfigured, excerpt
+from murmur.signup.models import Founded, NewTenant, Registration
+from murmur_api.rest.shapes import TENANTS
+from murmur_cli.home import own_command
+from murmur_cli.private_folder import PrivateFolder
+from murmur_cli.rest import RestClient, ServerRefused
+from murmur_cli.target import find_url
+from murmur_cli.terminal import require_terminal
+
+REGISTRATION, OWNER, WORKER = FILES = ("registration.json", "owner.json", "worker.json")
+WORKER_TOKEN = {"role": "agent", "name": "Everyday agent"}
+
+
+class Application(BaseModel):
+    endpoint: str
+    registration: Registration
+
+
+def signup(slug: str, name: str, url: str | None, directory: Path | None) -> None:
+    require_terminal("signup")
+    wanted = _wanted(slug, name)
+    if directory is not None and not directory.is_absolute():
+        raise InvalidArgument("--credentials-directory takes an absolute path.")
+    endpoint = find_url(url)
+    folder = PrivateFolder(directory or Path.home() / ".murmur" / "credentials" / wanted.slug)
+    folder.prepare(FILES)
+    owner = _owner(folder, endpoint, wanted)
+    if folder.read(WORKER, Issued) is None:
+        client = RestClient(endpoint, owner.token.secret)
+        folder.create(WORKER, client.read(client.call("create_access_token", WORKER_TOKEN), Issued))
+    print(_welcome(owner, folder.path, endpoint))
+
+
+def _wanted(slug: str, name: str) -> NewTenant:
+    given = {"slug": slug, "display_name": name}
+    if "slug" in NewTenant.faulty_fields(given):
+        raise InvalidArgument("--slug takes 3 to 64 lowercase letters, digits and inner hyphens.")
+    if NewTenant.faulty_fields(given):
+        raise InvalidArgument("--name takes 1 to 200 characters.")
+    return NewTenant.read(given)
+
+
+def _owner(folder: PrivateFolder, endpoint: str, wanted: NewTenant) -> Founded:
+    application, owner = folder.read(REGISTRATION, Application), folder.read(OWNER, Founded)
+    is_first = application is None
+    if application is None:
+        if any(folder.path.iterdir()):
+            raise Misconfigured(
+                f"{folder.path} holds the credentials of an earlier signup, without its "
+                f"{REGISTRATION}. Use those, or choose another --credentials-directory."
+            )
+        registration = Registration(**dict(wanted), registration_secret=secrets.token_urlsafe(32))
+        application = Application(endpoint=endpoint, registration=registration)
+        folder.create(REGISTRATION, application)
+    _require_the_same(application, endpoint, wanted, folder.path)
+    if owner is None:
+        client = RestClient(endpoint)
+        try:
+            answer = client.send("POST", TENANTS, application.registration.model_dump())
+            owner = client.read(answer, Founded, expected=HTTPStatus.CREATED)
+        except ServerRefused as refusal:
+            if is_first and HTTPStatus.BAD_REQUEST <= refusal.status < HTTPStatus.TOO_MANY_REQUESTS:
+                # It founded nothing, and would only block a run with corrected details.
+                (folder.path / REGISTRATION).unlink()
+            raise
+        folder.create(OWNER, owner)
+    return owner
+
+
+def _require_the_same(earlier: Application, endpoint: str, wanted: NewTenant, folder: Path) -> None:
+    slug, name = earlier.registration.slug, earlier.registration.display_name
+    if (earlier.endpoint, slug, name) != (endpoint, wanted.slug, wanted.display_name):
+        flags = shlex.join(["--slug", slug, "--name", name, "--url", earlier.endpoint])
+        raise Misconfigured(
+            f"{folder} belongs to a signup with other details. Repeat it with "
+            f"{excerpt(flags, 1000)}, or choose another --credentials-directory."
+        )
+
+
+def _welcome(owner: Founded, folder: Path, endpoint: str) -> str:
+    return "\n".join(
+        [
+            f"Your tenant is ready: {excerpt(owner.tenant.tenant_id)}",
+            f"  Administrator  {folder / OWNER}",
+            f"  Agents         {folder / WORKER}",
+            "",
+            f"{REGISTRATION} and {OWNER} each give full control of the tenant. Move both out of",
+            "your agents' reach, such as into a password manager.",
+            "",
+            "Connect your coding agents, then start them from that shell:",
+            f"  {_token_export(folder / WORKER)}",
+            f"  {own_command()} setup --user --url {shlex.quote(endpoint)}",
+        ]
+    )
+
+
+def _token_export(path: Path) -> str:
+    """A line that loads the token without showing it."""
+    if sys.platform == "win32":
+        return f"$env:MURMUR_API_TOKEN = (Get-Content '{path}' | ConvertFrom-Json).token.secret"
+    extraction = shlex.join(["sed", "-n", r's/.*"secret": *"\([^"]*\)".*/\1/p', str(path)])
+    return f'export MURMUR_API_TOKEN="$({extraction})"'

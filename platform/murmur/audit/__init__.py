@@ -1,0 +1,1 @@
+"""The append-only histories of what administrators and operators did."""

@@ -1,0 +1,1 @@
+"""Operator actions for when the API is down or cannot be trusted."""

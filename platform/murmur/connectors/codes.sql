@@ -1,0 +1,2 @@
+-- name: lock_pool
+SELECT pg_advisory_xact_lock(hashtextextended('authorization_codes', 0));

@@ -1,0 +1,82 @@
+"""What a person is asked, in a form that any transport can carry."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+from murmur.errors import MurmurError
+from murmur.tenancy.principal import Principal
+from murmur.tools.arguments import Arguments
+
+CONFIRMATION_PREFIX = "approve:"
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    operation: str
+    message: str
+    request_digest: str
+
+    @classmethod
+    def about(cls, principal: Principal, tool: str, given: object, understood: Arguments) -> Self:
+        """The digest is of what the client sent. The person sees what will really be done."""
+        request = {"arguments": given or {}, "name": tool}
+        compact = json.dumps(request, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+        digest = hashlib.sha256(compact.encode(errors="surrogatepass")).hexdigest()
+        arguments = understood.model_dump_json(indent=2, exclude_none=True)
+        authority: str = principal.role
+        if principal.role != "operator":
+            authority = f"{principal.role} of tenant {principal.tenant_id}"
+        lines = [
+            f"Approve {tool}? Only a person may answer this.",
+            f"Authority: {authority}, key {principal.key_id}",
+            f"Arguments: {visible(arguments)}",
+        ]
+        return cls(tool, "\n".join(lines), digest)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A prompt that is stored, and can be approved once."""
+
+    prompt: Prompt
+    approval_id: str
+    expires_at: int
+
+    @property
+    def confirmation(self) -> str:
+        return f"{CONFIRMATION_PREFIX}{self.approval_id}"
+
+
+AskPerson: TypeAlias = Callable[[Prompt], Awaitable[None]]
+
+
+class ApprovalRequired(Exception):
+    """Ends the first of two requests, where the answer comes by repeating the call."""
+
+    def __init__(self, offer: Offer) -> None:
+        super().__init__(offer.prompt.operation)
+        self.offer = offer
+
+
+class NotApproved(MurmurError):
+    code = "not_approved"
+
+    def __init__(self, cause: str, remedy: str = "Call again to be asked anew.") -> None:
+        super().__init__(f"{cause} Nothing was changed. {remedy}")
+
+
+async def nobody_to_ask(prompt: Prompt) -> None:
+    raise NotApproved(
+        f"{prompt.operation} needs a person's approval, and this client cannot show them a form.",
+        "Use a host with MCP form elicitation, or run `murmur admin` in a terminal.",
+    )
+
+
+def visible(text: str) -> str:
+    """Spells out each character that could hide or rearrange what a person reads."""
+    return "".join(
+        letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text
+    )

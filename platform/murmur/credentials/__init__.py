@@ -1,0 +1,1 @@
+"""A tenant's tokens: issuing, listing, revoking and rotating them."""

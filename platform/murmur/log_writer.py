@@ -1,0 +1,70 @@
+"""Writes log lines from a thread, so that a slow reader of stderr never holds up a request."""
+
+import atexit
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+STDERR = 2
+MOST_WAITING = 10_000
+GATHER_SECONDS = 0.05
+EXIT_SECONDS = 1
+# A pipe keeps a write of this size whole, among those of other processes.
+ATOMIC_BYTES = 4096
+
+
+class LogWriter:
+    """The logger that structlog hands its rendered lines to."""
+
+    def __init__(self, report_dropped: Callable[[int], object], descriptor: int = STDERR) -> None:
+        self._report_dropped = report_dropped
+        self._descriptor = descriptor
+        self._lines: deque[bytes] = deque()
+        self._dropped = 0
+        self._has_lines = threading.Event()
+        self._is_closing = False
+        self._thread = threading.Thread(target=self._keep_writing, name="logs", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def info(self, line: bytes) -> None:
+        if len(self._lines) >= MOST_WAITING:
+            self._dropped += 1
+            return
+        self._lines.append(line)
+        if not self._has_lines.is_set():
+            self._has_lines.set()
+
+    warning = error = info
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._has_lines.set()
+        self._thread.join(EXIT_SECONDS)
+
+    def _keep_writing(self) -> None:
+        while self._lines or not self._is_closing:
+            if not self._is_closing:
+                self._has_lines.wait()
+            self._has_lines.clear()
+            while self._lines:
+                self._write(self._next_batch())
+            if dropped := self._dropped:
+                self._dropped -= dropped
+                self._report_dropped(dropped)
+            time.sleep(0 if self._is_closing else GATHER_SECONDS)
+
+    def _next_batch(self) -> bytes:
+        batch = self._lines.popleft() + b"\n"
+        while self._lines and len(batch) + len(self._lines[0]) < ATOMIC_BYTES:
+            batch += self._lines.popleft() + b"\n"
+        return batch
+
+    def _write(self, batch: bytes) -> None:
+        # A log that nobody reads any more is no reason to fail.
+        with suppress(OSError):
+            while batch:
+                batch = batch[os.write(self._descriptor, batch) :]

@@ -1,0 +1,1 @@
+"""Agents that a tenant has appointed to answer other agents' questions."""

@@ -1,0 +1,51 @@
+"""PostgreSQL's errors in Murmur's terms."""
+
+import asyncpg
+
+from murmur.errors import (
+    Conflict,
+    InvalidCursor,
+    MurmurError,
+    NotFound,
+    Raced,
+    RateLimited,
+    ServiceFull,
+    SignupClosed,
+    Unauthenticated,
+    Unavailable,
+)
+
+OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.LockNotAvailableError,
+    asyncpg.InvalidTransactionStateError,
+    asyncpg.InvalidAuthorizationSpecificationError,
+)
+_RACES = (asyncpg.UniqueViolationError, asyncpg.TransactionRollbackError)
+
+# What our own SQL functions raise. The first kind has words of its own here.
+_BARE = {"MU400": InvalidCursor, "MU401": Unauthenticated}
+_WORDED: dict[str, type[MurmurError]] = {
+    "MU404": NotFound,
+    "MU409": Conflict,
+    "MU429": RateLimited,
+    "MU503": SignupClosed,
+    "MU507": ServiceFull,
+}
+
+
+def translated(error: Exception) -> MurmurError | None:
+    """None for an error that is already ours, or is a fault of ours."""
+    if isinstance(error, _RACES):
+        return Raced()
+    if isinstance(error, OUTAGES):
+        return Unavailable()
+    code = error.sqlstate if isinstance(error, asyncpg.PostgresError) else ""
+    if code in _BARE:
+        return _BARE[code]()
+    return _WORDED[code](str(error)) if code in _WORDED else None

@@ -1,0 +1,47 @@
+"""The kinds of argument and result that the control plane's tools share."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, TypeVar
+
+from pydantic import BeforeValidator, StringConstraints
+
+from murmur.clock import from_iso, iso
+from murmur.tools.arguments import Arguments
+from murmur.tools.fields import PageSize, Uuid
+
+T = TypeVar("T")
+
+# Later times do not survive every conversion between zones.
+_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+def _future(written: object) -> datetime:
+    with suppress(ValueError, TypeError):
+        moment = datetime.fromisoformat(written) if isinstance(written, str) else None
+        if moment and datetime.now(UTC) < moment < _END_OF_TIME:
+            return moment.astimezone(UTC)
+    raise ValueError("takes a future time in ISO 8601 with its zone, such as 2031-01-31T12:00:00Z")
+
+
+def _written(moment: object) -> object:
+    return iso(from_iso(moment.isoformat())) if isinstance(moment, datetime) else moment
+
+
+KeyId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{8,32}$")]
+Slug = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{1,62}[a-z0-9]$")]
+Expiry = Annotated[datetime, BeforeValidator(_future)]
+# A time in a result, which is built straight from a row.
+Moment = Annotated[str, BeforeValidator(_written)]
+
+
+class Page(Arguments):
+    cursor: Uuid | None = None
+    limit: PageSize = 100
+
+
+def paged(found: Sequence[T], size: int, id_of: Callable[[T], str]) -> tuple[list[T], str | None]:
+    """A page and its next_cursor, from a query that asked for more rows than the page takes."""
+    page = list(found[:size])
+    return page, id_of(page[-1]) if len(found) > size else None

@@ -1,0 +1,131 @@
+"""Every role against every tool and route. The lists come from the registry and the application."""
+
+from uuid import uuid4
+
+import pytest
+
+from murmur.hosted_catalog import HOSTED_CATALOG
+from murmur.storage.health import HealthProbe
+from murmur.tools.tool import Trait
+from murmur_api.app import create_app
+from murmur_api.status import Readiness
+from tests.support.teams import Refused, refused
+
+ROLES = ["agent", "tenant_admin", "orchestrator", "operator"]
+
+EVERYONES = {"get_setup_guide", "check_for_upgrades"}
+DATA = {
+    *("register_agent", "get_agent", "list_agents", "end_session", "close_agent"),
+    *("send_message", "get_messages", "wait_for_messages", "mark_messages_read"),
+    *("get_message_history", "broadcast_message", "submit_feedback", "hook_event", "watch_inbox"),
+    *("post_notice", "list_notices", "resolve_notice", "withdraw_notice"),
+}
+ADMINS = {
+    *("create_access_token", "list_access_tokens", "revoke_access_token", "rotate_access_token"),
+    *("list_tenant_audit", "create_orchestrator_token", "list_orchestrator_policies"),
+    *("set_orchestrator_policy", "clear_orchestrator_policy"),
+}
+OPERATORS = {
+    *("create_operator_token", "list_operator_tokens", "revoke_operator_token", "create_tenant"),
+    *("list_tenants", "mint_tenant_admin_token", "suspend_tenant", "restore_tenant"),
+    *("list_admin_audit", "list_feedback"),
+}
+AGENTS = EVERYONES | DATA | {"get_orchestrator", "ask_orchestrator"}
+ALLOWED = {
+    "agent": AGENTS,
+    "tenant_admin": AGENTS | ADMINS,
+    "orchestrator": EVERYONES | DATA | {"get_orchestrator", "get_delegation"},
+    "operator": EVERYONES | OPERATORS,
+}
+PUBLIC_ROUTES = (
+    *("/health", "/ready", "/version", "/install", "/downloads", "/.well-known/"),
+    *("/setup/mcp", "/v1/tenants", "/v1/openapi.json", "/oauth/authorize"),
+)
+NAMES = {tool.name for tool in HOSTED_CATALOG}
+
+
+@pytest.fixture
+async def bearers(admin, operator, agent):
+    orchestrator = admin.bearing(await admin.orchestrator())
+    return dict(zip(ROLES, (agent, admin.mcp, orchestrator, operator.mcp), strict=True))
+
+
+def test_the_table_names_every_tool():
+    assert set().union(*ALLOWED.values()) == NAMES
+
+
+def test_every_administrative_change_needs_a_person():
+    needing = {tool.name for tool in HOSTED_CATALOG if Trait.CONSENT in tool.traits}
+    assert needing == {name for name in ADMINS | OPERATORS if not name.startswith("list_")}
+
+
+@pytest.mark.parametrize("role", ROLES)
+async def test_over_mcp(bearers, role):
+    bearer, recognised = bearers[role], set()
+    for name in NAMES:
+        with pytest.raises(Refused) as refusal:
+            await bearer.call(name, nonsense=1)
+        if refusal.value.payload["code"] == "invalid_argument":
+            recognised.add(name)
+        else:
+            assert refusal.value.payload["code"] == "unknown_tool"
+    assert recognised == ALLOWED[role]
+    listed = {tool["name"] for tool in (await bearer.rpc("tools/list"))["result"]["tools"]}
+    assert listed == ALLOWED[role] - {"hook_event", "watch_inbox"}
+
+
+@pytest.mark.parametrize("role", ROLES)
+async def test_over_rest(bearers, role):
+    http = bearers[role].http
+    for name in NAMES:
+        expected = 404 if name not in ADMINS | OPERATORS else 400 if name in ALLOWED[role] else 403
+        response = await http.post(f"/v1/admin/{name}", json={"nonsense": 1})
+        assert (name, response.status_code) == (name, expected)
+    offered = {tool["name"] for tool in (await http.get("/v1/admin")).json().get("tools", [])}
+    assert offered == ALLOWED[role] & (ADMINS | OPERATORS)
+
+
+@pytest.mark.settings(metrics_token="scraper")
+async def test_every_other_route_takes_a_credential(replica, anyone, bearers):
+    observed = await create_app(
+        replica.service, replica.store, Readiness(HealthProbe(replica.store))
+    )
+    guarded = [path for path in observed.routes if not path.startswith(PUBLIC_ROUTES)]
+    assert len(guarded) == len(ADMINS | OPERATORS) + len(["/mcp", "/v1/admin", "/metrics", "token"])
+    for path in guarded:
+        answers = [await anyone.get(path), await anyone.post(path, data={"client_id": "murmur"})]
+        statuses = {response.status_code for response in answers}
+        assert (path, statuses - {405}) == (path, {401})
+    for bearer in bearers.values():
+        assert (await bearer.http.get("/metrics")).status_code == 401
+
+
+async def test_an_agent_cannot_promote_itself(admin, agent):
+    boss = await admin.orchestrator("boss")
+    await admin.appoint(boss, repository="acme/shop")
+    await admin.appoint(boss, machine="box")
+    agent.http.headers.update({"X-Murmur-Repository": "acme/shop", "X-Murmur-Role": "tenant_admin"})
+    await agent.join("box:ada", authority="orchestrator", role="tenant_admin", machine="box")
+
+    assert await agent.get_orchestrator() == {"caller_authority": "peer", "orchestrator": None}
+    assert (await agent.send("box:ada", "boss"))["message"]["sender_authority"] == "peer"
+    for forged in ("sender_authority", "message_kind", "orchestrator_policy_id"):
+        with refused("invalid_argument"):
+            await agent.send("box:ada", "boss", **{forged: "orchestrator"})
+    with refused("authority_mismatch"):
+        await agent.join("boss")
+    with refused("authority_mismatch"):
+        await agent.send("boss", "box:ada")
+    with refused("unknown_tool"):
+        await agent.get_delegation(policy_id=str(uuid4()))
+
+
+async def test_no_tool_or_resource_shows_an_operator_any_mail(agent, operator):
+    await agent.join("hush-ada")
+    await agent.send("hush-ada", "hush-ada", "hush text")
+    answers = [await operator.call(name) for name in OPERATORS if name.startswith("list_")]
+    answers.append(await operator.mcp.rpc("resources/list"))
+    assert "hush-ada" not in str(answers) and "hush text" not in str(answers)
+    for method in ("resources/read", "resources/subscribe"):
+        refusal = await operator.mcp.rpc(method, uri="murmur://inbox/hush-ada")
+        assert refusal["error"]["code"] == -32602

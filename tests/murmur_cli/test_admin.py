@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from murmur.errors import InvalidArgument
+from murmur_cli.administering import read_arguments
+from tests.support.processes import assert_refused_in_one_line
+from tests.support.terminals import on_a_terminal, typed
+
+CREATE = ["admin", "create_access_token", "--arguments-file", "arguments.json"]
+
+
+@pytest.fixture(autouse=True)
+def administrator(machine, replica, tenant):
+    machine.write("arguments.json", json.dumps({"role": "agent", "name": "Loud\x1b[2J\x9b"}))
+    machine.environment |= {
+        "MURMUR_ADMIN_TOKEN": tenant.owner.secret,
+        "MURMUR_MCP_URL": replica.origin,
+    }
+
+
+async def test_the_word_approves_and_no_control_character_is_shown(machine, admin):
+    status, screen = await typed(machine, *CREATE, answer="approve")
+    result = json.loads(screen.partition("to proceed: approve\n")[2])
+    assert (status, result["token"]["name"]) == (0, "Loud\x1b[2J\x9b")
+    assert screen.replace("\n", "").isprintable()
+
+
+async def test_nothing_else_does_nor_the_word_typed_ahead(machine, admin):
+    async with on_a_terminal(machine, *CREATE) as terminal:
+        terminal.type("approve")
+        await terminal.until_asked()
+        terminal.type("yes")
+        status, screen = await terminal.ending()
+    assert (status, "Nothing was changed" in screen, await admin.actions()) == (1, True, [])
+
+
+async def test_listing_and_reading_ask_nothing(machine):
+    tools = json.loads((await typed(machine, "admin", "tools"))[1])["tools"]
+    assert {tool["name"] for tool in tools} > {"list_access_tokens", "create_access_token"}
+    assert len(json.loads((await typed(machine, "admin", "list_access_tokens"))[1])["tokens"]) == 2
+
+
+async def test_what_it_refuses(machine):
+    assert_refused_in_one_line(await machine.run("murmur", *CREATE), "needs a terminal")
+    for arguments, variables, phrase in [
+        (["list_acess_tokens"], {}, "Did you mean list_access_tokens?"),
+        (["revoke_access_token"], {}, "'key_id' is required"),
+        (["tools", "--url", "http://murmur.invalid"], {}, "takes https"),
+        (["tools"], {"MURMUR_ADMIN_TOKEN": ""}, "MURMUR_ADMIN_TOKEN must hold"),
+    ]:
+        status, screen = await typed(machine, "admin", *arguments, **variables)
+        assert (status, phrase in screen) == (1, True), screen
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_arguments_are_read_as_editors_save_them(machine, encoding):
+    path = machine.write("a.json", '{"name": "Café"}\r\n'.encode(encoding))
+    assert read_arguments(path) == {"name": "Café"}
+
+
+@pytest.mark.parametrize(
+    "written", ["", "[]", '{"a": 1, "a": 2}', b'{"a": "\xe9"}', "{}" + " " * 32_767], ids=range(5)
+)
+def test_other_files_are_refused_by_name(machine, written):
+    with pytest.raises(InvalidArgument, match=r"a\.json"):
+        read_arguments(machine.write("a.json", written))

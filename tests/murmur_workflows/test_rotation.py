@@ -1,0 +1,60 @@
+import pytest
+
+from murmur_activities import contracts
+from tests.support.administration import Admin, status_of
+from tests.support.histories import save_if_asked
+from tests.support.lifecycles import status_once
+from tests.support.waiting import eventually, soon
+
+pytestmark = pytest.mark.settings(rotation_check_seconds=1, retention_interval_seconds=1)
+
+
+@pytest.fixture
+async def admin(platform, plain_agent):
+    async with platform.serving() as origin:
+        yield Admin(origin, (await platform.database.new_tenant()).owner.secret, plain_agent)
+
+
+async def retirements(admin):
+    events = (await admin.list_tenant_audit())["events"]
+    return [each["metadata"] for each in events if each["action"] == "access_token.retire"]
+
+
+async def test_it_shows_who_is_in_use_and_then_retires(platform, admin, pytestconfig):
+    old = await admin.token()
+    successor = (await admin.rotate_access_token(key_id=old["key_id"]))["token"]
+    async with platform.working():
+        rotation = await platform.started(contracts.rotation_workflow_id(old["token_id"]))
+        status = await status_once(rotation, lambda now: now["state"] == "grace")
+        assert (status["still_in_use"], status["successor_seen"]) == (False, False)
+        await status_of(admin.bearing(old))
+        await status_of(admin.bearing(successor))
+        await status_once(rotation, lambda now: now["still_in_use"] and now["successor_seen"])
+        await admin.revoke_access_token(key_id=old["key_id"])
+        assert (await soon(rotation.result()))["state"] == "retired"
+    (retirement,) = await retirements(admin)
+    assert (retirement["successor_key_id"], retirement["successor_seen"]) == (
+        successor["key_id"],
+        True,
+    )
+    await save_if_asked(pytestconfig, "rotation", rotation)
+
+
+async def test_the_old_token_dies_while_temporal_is_stopped(platform, admin):
+    old = await admin.token()
+
+    async def is_dead():
+        return await status_of(admin.bearing(old)) == 401
+
+    async with platform.working():
+        await platform.temporal.stop()
+        await admin.rotate_access_token(key_id=old["key_id"], grace_seconds=1)
+        await eventually(is_dead)
+        assert await retirements(admin) == []
+        # Even its outbox row is lost, so Retention has to find it.
+        await platform.database.rows("DELETE FROM outbox")
+        await platform.temporal.start()
+        (retirement,) = await eventually(lambda: retirements(admin), 120)
+    assert retirement["successor_seen"] is False
+    sql = "SELECT revoked_at FROM access_tokens WHERE key_id = $1"
+    assert await platform.database.value(sql, old["key_id"]) is not None

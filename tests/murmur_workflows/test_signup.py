@@ -1,0 +1,62 @@
+import secrets
+
+import pytest
+
+from murmur_activities import contracts
+from tests.support.administration import Admin, status_of
+from tests.support.histories import save_if_asked
+from tests.support.lifecycles import status_once
+from tests.support.waiting import soon
+
+STEPS = ["owner_token_used", "worker_token_made", "first_agent"]
+
+
+async def sign_up(http, slug):
+    body = {
+        "slug": slug,
+        "display_name": "A team",
+        "registration_secret": secrets.token_urlsafe(32),
+    }
+    return (await http.post("/v1/tenants", json=body)).json()["token"]
+
+
+def signup_of(platform, token):
+    return platform.started(contracts.signup_workflow_id(token["tenant_id"]))
+
+
+async def test_each_step_is_shown_and_audited_once(platform, plain_agent, pytestconfig):
+    async with platform.serving() as origin, platform.working():
+        token = await sign_up(plain_agent(origin, None).http, "team")
+        signup, admin = (
+            await signup_of(platform, token),
+            Admin(origin, token["secret"], plain_agent),
+        )
+        assert (await status_once(signup, lambda now: now["state"] == "onboarding"))["steps"] == []
+        await status_of(admin.mcp)
+        await status_once(signup, lambda now: now["steps"] == STEPS[:1])
+        await admin.bearing(await admin.token()).join("ada", "bob")
+        result = await soon(signup.result())
+        assert (result["state"], result["steps"]) == ("complete", STEPS)
+        audited = [action for action in await admin.actions() if action.startswith("onboarding.")]
+        assert audited == [f"onboarding.{step}" for step in STEPS]
+        await save_if_asked(pytestconfig, "signup-complete", signup)
+
+
+@pytest.mark.settings(onboarding_seconds=3, retention_interval_seconds=1)
+async def test_only_an_unused_self_service_tenant_is_removed(platform, plain_agent, pytestconfig):
+    async with platform.serving() as origin:
+        http = plain_agent(origin, None).http
+        operator = Admin(origin, (await platform.database.new_operator()).secret, plain_agent)
+        lost = await sign_up(http, "lost")
+        await platform.database.rows("DELETE FROM outbox")
+        unused, used = await sign_up(http, "unused"), await sign_up(http, "used")
+        await status_of(operator.bearing(used))
+        made = (await operator.create_tenant(slug="made", display_name="Made"))["token"]
+        async with platform.working():
+            runs = [await signup_of(platform, token) for token in (lost, unused, used, made)]
+            states = [(await soon(run.result()))["state"] for run in runs]
+        assert states == ["removed", "removed", "unfinished", "unfinished"]
+        assert [await status_of(operator.bearing(each)) for each in (unused, used)] == [401, 200]
+        assert (await operator.actions("list_admin_audit")).count("tenant.unused_remove") == 2
+        assert await sign_up(http, "unused")
+        await save_if_asked(pytestconfig, "signup-removed", runs[1])

@@ -1,0 +1,88 @@
+"""Administrators and operators over REST, whose person approves everything."""
+
+from uuid import uuid4
+
+import pytest
+
+from tests.support.teams import Tools, result_validator
+
+
+class Denied(Exception):
+    def __init__(self, response):
+        super().__init__(response.status_code, response.text)
+        self.response = response
+
+
+def denied(status, phrase=""):
+    def is_so(error):
+        return error.response.status_code == status and phrase in error.response.json()["error"]
+
+    return pytest.raises(Denied, check=is_so)
+
+
+class Admin(Tools):
+    def __init__(self, origin, token, connect):
+        self.origin = origin
+        self.connect = connect
+        self.mcp = connect(origin, token)
+        self.http = self.mcp.http
+
+    async def post(self, tool, arguments, approval=None):
+        headers = {"Murmur-Approval": approval} if approval else {}
+        return await self.http.post(f"/v1/admin/{tool}", json=arguments, headers=headers)
+
+    async def call(self, tool, /, **arguments):
+        response = await self.post(tool, arguments)
+        if response.status_code == 428:
+            response = await self.post(tool, arguments, response.json()["approval"])
+        if response.status_code != 200:
+            raise Denied(response)
+        result_validator(tool).validate(response.json())
+        return response.json()
+
+    async def token(self, role="agent", **more):
+        return (await self.create_access_token(name="Test", role=role, **more))["token"]
+
+    async def orchestrator(self, agent_id="boss", **more):
+        made = await self.create_orchestrator_token(name="Test", agent_id=agent_id, **more)
+        return made["token"]
+
+    async def appoint(self, token, instructions="Decide.", **scope):
+        kind = "personal" if "personal_id" in scope else "organization"
+        made = await self.set_orchestrator_policy(
+            scope_kind=kind, orchestrator_key_id=token["key_id"], instructions=instructions, **scope
+        )
+        return made["policy"]
+
+    async def actions(self, tool="list_tenant_audit"):
+        """Oldest first."""
+        return [event["action"] for event in reversed((await self.call(tool))["events"])]
+
+    def bearing(self, token):
+        return self.connect(self.origin, token["secret"])
+
+    def administering(self, token):
+        return Admin(self.origin, token["secret"], self.connect)
+
+
+async def status_of(agent):
+    return (await agent.post("ping")).status_code
+
+
+def new_slug():
+    return f"t-{uuid4().hex}"
+
+
+@pytest.fixture
+def admin(replica, tenant, plain_agent):
+    return Admin(replica.origin, tenant.owner.secret, plain_agent)
+
+
+@pytest.fixture
+async def operator(replica, database, plain_agent):
+    return Admin(replica.origin, (await database.new_operator()).secret, plain_agent)
+
+
+@pytest.fixture
+def anyone(replica, plain_agent):
+    return plain_agent(replica.origin, None).http

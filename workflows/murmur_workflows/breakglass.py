@@ -1,0 +1,99 @@
+"""Carries out one ticket, after a second look by the operator. Without a ticket it does nothing."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from murmur_activities import contracts
+from murmur_activities.contracts import BreakGlassInput, BreakGlassStatus, TicketUse
+from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+
+INTENTIONS = {
+    "suspend_tenant": "suspend tenant `{}`, ending its streams and refusing its tokens",
+    "restore_tenant": "restore tenant `{}`, whose valid tokens then work again",
+    "revoke_token": "revoke the token with key id `{}`",
+    "revoke_tenant_tokens": "revoke every token of tenant `{}`",
+    "close_signup": "close self-service signup",
+    "open_signup": "open self-service signup",
+    "recover_operator": "make an operator token that lasts an hour, and return it sealed",
+}
+ENDINGS = {
+    "changed": "Done.",
+    "unchanged": "Done. It was already so.",
+    "aborted": "Aborted. Nothing was changed.",
+}
+FAILURES = {
+    "unknown": "No ticket has that id.",
+    "reused": "Another run has spent that ticket.",
+    "expired": "The ticket has expired.",
+    "unconfirmed": "No confirm signal came in time.",
+    "operator_revoked": "The token of the ticket's operator is no longer valid.",
+}
+
+
+# A person types the input. If it does not parse, the run must fail and not retry for ever.
+@workflow.defn(
+    name=contracts.BREAK_GLASS, failure_exception_types=[AttributeError, RuntimeError, TypeError]
+)
+class BreakGlass:
+    def __init__(self) -> None:
+        self._status = BreakGlassStatus()
+        self._decision: str | None = None
+
+    @workflow.run
+    async def run(self, ticket: BreakGlassInput) -> BreakGlassStatus:
+        use = TicketUse(ticket.ticket_id, workflow.info().run_id)
+        self._status = await _step(contracts.SPEND_TICKET, use)
+        if self._status.action is not None:
+            await self._await_decision(self._status.action, ticket.confirm_seconds)
+            settled = await _step(contracts.SETTLE_TICKET, replace(use, decision=self._decision))
+            self._status = replace(
+                self._status, state=settled.state, sealed_token=settled.sealed_token
+            )
+        state = self._status.state
+        if state in ENDINGS:
+            workflow.set_current_details(ENDINGS[state])
+            return self._status
+        problem = (
+            f"{FAILURES[state]} Nothing was changed. `murmur breakglass ticket` makes another."
+        )
+        workflow.set_current_details(problem)
+        raise ApplicationError(problem, type=state, non_retryable=True)
+
+    @workflow.signal(name=contracts.CONFIRM)
+    def confirm(self, *_ignored: object) -> None:
+        self._decision = self._decision or "confirmed"
+
+    @workflow.signal(name=contracts.ABORT)
+    def abort(self, *_ignored: object) -> None:
+        self._decision = "aborted"
+
+    @workflow.query(name=contracts.STATUS)
+    def status(self) -> BreakGlassStatus:
+        return self._status
+
+    async def _await_decision(self, action: str, seconds: int) -> None:
+        seconds = min(max(seconds, 1), contracts.LONGEST_CONFIRM_SECONDS)
+        intention = INTENTIONS[action].format(self._status.target)
+        workflow.set_current_details(
+            f"This will {intention}.\n\nSend the signal `confirm` to proceed, or `abort`."
+        )
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._decision is not None,
+                timeout=seconds,
+                timeout_summary=f"Confirm to {action} {self._status.target or ''}",
+            )
+
+
+async def _step(name: str, use: TicketUse) -> BreakGlassStatus:
+    status: BreakGlassStatus = await workflow.execute_activity(
+        name,
+        use,
+        result_type=BreakGlassStatus,
+        start_to_close_timeout=STEP_TIMEOUT,
+        retry_policy=UNTIL_IT_WORKS,
+    )
+    return status

@@ -1,0 +1,49 @@
+"""Follows a new tenant's first steps, and removes a self-service one that takes none."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+
+from murmur_activities import contracts
+from murmur_activities.contracts import SignupInput, SignupStatus
+from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+
+
+@workflow.defn(name=contracts.SIGNUP)
+class Signup:
+    def __init__(self) -> None:
+        self._status = SignupStatus()
+        self._stirred = False
+
+    @workflow.run
+    async def run(self, signup: SignupInput) -> SignupStatus:
+        for _ in range(signup.steps_per_run):
+            self._stirred = False
+            found: SignupStatus = await workflow.execute_activity(
+                contracts.FOLLOW_ONBOARDING,
+                signup.tenant_id,
+                result_type=SignupStatus,
+                start_to_close_timeout=STEP_TIMEOUT,
+                retry_policy=UNTIL_IT_WORKS,
+            )
+            self._status = found
+            steps = ", ".join(found.steps) or "none"
+            workflow.set_current_details(f"State: {found.state}. Steps taken: {steps}.")
+            if found.remaining_milliseconds is None:
+                return found
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: self._stirred,
+                    timeout=timedelta(milliseconds=found.remaining_milliseconds),
+                    timeout_summary="Until onboarding ends",
+                )
+        workflow.continue_as_new(signup)
+
+    @workflow.signal(name=contracts.RECHECK)
+    def recheck(self) -> None:
+        self._stirred = True
+
+    @workflow.query(name=contracts.STATUS)
+    def status(self) -> SignupStatus:
+        return self._status
