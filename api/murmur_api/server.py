@@ -36,8 +36,9 @@ async def serving(
     async with _tracing(settings) as witnesses, open_postgres(settings, clock) as store:
         service = Service(store, settings, HOSTED_CATALOG)
         readiness = Readiness(HealthProbe(store))
+        app = await create_app(service, store, readiness, witnesses)
         config = uvicorn.Config(
-            await create_app(service, store, readiness, witnesses),
+            app,
             interface="asgi3",
             http="httptools",
             ws="none",
@@ -59,6 +60,7 @@ async def serving(
             store.signals.close()
             server.should_exit = True
             await running
+            app.flush()
 
 
 @asynccontextmanager

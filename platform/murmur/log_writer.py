@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import stat
 import threading
 import time
 from collections import deque
@@ -14,6 +15,7 @@ GATHER_SECONDS = 0.05
 EXIT_SECONDS = 1
 # A pipe keeps a write of this size whole, among those of other processes.
 ATOMIC_BYTES = 4096
+BATCH_BYTES = 256 * 1024
 
 
 class LogWriter:
@@ -22,6 +24,7 @@ class LogWriter:
     def __init__(self, report_dropped: Callable[[int], object], descriptor: int = STDERR) -> None:
         self._report_dropped = report_dropped
         self._descriptor = descriptor
+        self._batch_bytes = ATOMIC_BYTES if _is_pipe(descriptor) else BATCH_BYTES
         self._lines: deque[bytes] = deque()
         self._dropped = 0
         self._has_lines = threading.Event()
@@ -58,13 +61,20 @@ class LogWriter:
             time.sleep(0 if self._is_closing else GATHER_SECONDS)
 
     def _next_batch(self) -> bytes:
-        batch = self._lines.popleft() + b"\n"
-        while self._lines and len(batch) + len(self._lines[0]) < ATOMIC_BYTES:
-            batch += self._lines.popleft() + b"\n"
-        return batch
+        lines = [self._lines.popleft()]
+        size = len(lines[0]) + 1
+        while self._lines and (size := size + len(self._lines[0]) + 1) <= self._batch_bytes:
+            lines.append(self._lines.popleft())
+        return b"\n".join([*lines, b""])
 
     def _write(self, batch: bytes) -> None:
         # A log that nobody reads any more is no reason to fail.
         with suppress(OSError):
             while batch:
                 batch = batch[os.write(self._descriptor, batch) :]
+
+
+def _is_pipe(descriptor: int) -> bool:
+    with suppress(OSError):
+        return stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+    return False

@@ -16,7 +16,7 @@ from murmur_api.exchange import Exchange
 from murmur_api.gates.origins import Origins
 from murmur_api.gates.rates import RateLimit
 from murmur_api.gates.slots import ANONYMOUS, Claim, LookupQueue, Slots, claim_of
-from murmur_api.observation.record import note
+from murmur_api.observation.record import CURRENT, note
 from murmur_api.refusals import Refusal
 from murmur_mcp.messages import BadMessage
 
@@ -35,13 +35,13 @@ class Entrance:
     def __init__(self, store: PostgresStore, settings: Settings) -> None:
         self.origins = Origins(settings)
         self.requests = Slots(
-            "requests under way",
+            "request_capacity",
             settings.max_active_requests,
             settings.max_active_requests_per_tenant,
             settings.max_active_requests_per_principal,
         )
         self.streams = Slots(
-            "streams and waits",
+            "stream_capacity",
             settings.max_active_streams,
             settings.max_active_streams_per_tenant,
             settings.max_active_streams_per_principal,
@@ -100,47 +100,40 @@ class Entrance:
         await self._authenticator.confirm(access)
 
     async def _identify(self, secret: str) -> tuple[Principal, Access]:
-        note(credential="unknown" if secret else "missing")
+        record = CURRENT.get()
+        record["credential"] = "unknown" if secret else "missing"
         token_hash = presented_hash(secret)
         try:
             if found := await self._authenticator.recall(token_hash):
-                note(credential="known")
+                record["credential"] = "known"
             else:
                 async with self._lookups.turn():
                     found = await self._authenticator.look_up(token_hash)
         except Unavailable:
-            note(authentication="backend_error")
+            record["authentication"] = "backend_error"
             raise
         principal = found[0]
+        record["authentication"] = "authenticated"
         if principal.role == "operator":
-            note(authentication="authenticated", principal_kind="operator")
+            record["principal_kind"] = "operator"
         else:
-            note(
-                authentication="authenticated",
-                principal_kind="tenant",
-                tenant_id=principal.tenant_id,
-                tenant_role=principal.role,
-            )
+            record["principal_kind"] = "tenant"
+            record["tenant_id"], record["tenant_role"] = principal.tenant_id, principal.role
         return found
 
     def _take_slot(self, claim: Claim, *, as_stream: bool) -> Slots:
-        # Each gate is noted as closed until it has been passed.
-        if as_stream:
-            note(stream_capacity="rejected")
-            self.streams.take(claim)
-            note(stream_capacity="allowed")
-            return self.streams
-        note(request_capacity="rejected")
-        self.requests.take(claim)
-        note(request_capacity="allowed")
-        return self.requests
+        slots = self.streams if as_stream else self.requests
+        slots.take(claim)
+        return slots
 
     def _count(self, principal: Principal) -> None:
-        note(principal_rate_limit="rejected")
+        # Each gate is noted as closed until it has been passed.
+        record = CURRENT.get()
+        record["principal_rate_limit"] = "rejected"
         self._own_rate.count(principal.lineage_id)
-        note(principal_rate_limit="allowed", tenant_rate_limit="rejected")
+        record["principal_rate_limit"], record["tenant_rate_limit"] = "allowed", "rejected"
         self._tenant_rate.count(principal.tenant_id)
-        note(tenant_rate_limit="allowed")
+        record["tenant_rate_limit"] = "allowed"
 
     def _challenge(self, exchange: Exchange, error: Unauthenticated) -> Refusal:
         metadata = f"{self.origins.own(exchange.headers) or ''}{RESOURCE_METADATA}/mcp"

@@ -1,7 +1,6 @@
 """How much may be under way at once: in the process, of one tenant and of one credential."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Literal
@@ -9,12 +8,14 @@ from typing import Literal
 from murmur.clock import SECOND
 from murmur.settings import GateSettings
 from murmur.tenancy.principal import Principal
-from murmur_api.observation.record import note
+from murmur_api.observation.record import CURRENT, note
 from murmur_api.refusals import Overloaded
 
 Holder = Literal["process", "tenant", "principal", "anonymous"]
+Gate = Literal["request_capacity", "stream_capacity"]
 Claim = tuple[tuple[Holder, str], ...]
 
+_COUNTED = {"request_capacity": "requests under way", "stream_capacity": "streams and waits"}
 _OWNERS = {
     "process": "This server",
     "tenant": "The tenant",
@@ -30,34 +31,37 @@ def claim_of(principal: Principal) -> Claim:
 
 
 class Slots:
-    def __init__(self, what: str, in_all: int, per_tenant: int, per_principal: int) -> None:
-        self._what = what
+    def __init__(self, gate: Gate, in_all: int, per_tenant: int, per_principal: int) -> None:
+        self._gate: Gate = gate
         self._limits: dict[Holder, int] = {
             "process": in_all,
             "tenant": per_tenant,
             "principal": per_principal,
             "anonymous": max(in_all // 4, 1),
         }
-        self._taken = Counter[tuple[Holder, str]]()
+        self._taken: dict[tuple[Holder, str], int] = {}
 
     @property
     def taken(self) -> int:
-        return self._taken[_PROCESS]
+        return self._taken.get(_PROCESS, 0)
 
     def take(self, claim: Claim) -> None:
+        record, taken = CURRENT.get(), self._taken
         for share in claim:
             holder = share[0]
-            if self._taken.get(share, 0) >= (limit := self._limits[holder]):
-                note(capacity_scope=holder)
-                raise Overloaded(f"{_OWNERS[holder]} is at its limit of {limit} {self._what}.")
+            if taken.get(share, 0) >= (limit := self._limits[holder]):
+                record[self._gate], record["capacity_scope"] = "rejected", holder
+                raise Overloaded(
+                    f"{_OWNERS[holder]} is at its limit of {limit} {_COUNTED[self._gate]}."
+                )
+        record[self._gate] = "allowed"
         for share in claim:
-            self._taken[share] += 1
+            taken[share] = taken.get(share, 0) + 1
 
     def give_back(self, claim: Claim) -> None:
         for share in claim:
-            self._taken[share] -= 1
-            if not self._taken[share]:
-                self._taken.pop(share)
+            if remaining := self._taken.pop(share) - 1:
+                self._taken[share] = remaining
 
 
 class LookupQueue:

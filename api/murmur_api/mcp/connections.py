@@ -72,14 +72,14 @@ class ConnectionIds:
         return session_id
 
     def read(self, session_id: str, principal: Principal) -> Claims:
-        note(session_hash=_session_hash(session_id), session_lookup="not_found")
         try:
             claims = self._verified(session_id)
             if claims.sub == principal.lineage_id and self._clock() < claims.exp * SECOND:
-                note(session_lookup="found")
+                note(session_hash=_remembered_hash(session_id), session_lookup="found")
                 return claims
         except (jwt.InvalidTokenError, ValidationError):
             pass
+        note(session_hash=_session_hash(session_id), session_lookup="not_found")
         raise Refusal(
             HTTPStatus.NOT_FOUND,
             "The Mcp-Session-Id is unknown, expired or another credential's. Initialize again; "
@@ -93,6 +93,10 @@ class ConnectionIds:
 
 def _session_hash(session_id: str) -> str:
     return unpadded(hash_of(session_id))[:22]
+
+
+# Only for ids that we signed, whose size is known.
+_remembered_hash = lru_cache(REMEMBERED)(_session_hash)
 
 
 def preferences_of(headers: Mapping[str, str], claims: Claims | None) -> Preferences:

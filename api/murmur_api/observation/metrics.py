@@ -1,5 +1,7 @@
 """Prometheus metrics of this process. No label names a tenant."""
 
+from functools import cache
+
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -40,17 +42,17 @@ class Metrics:
         ProcessCollector(registry=registry)
         about = Info("murmur", "This process.", registry=registry)
         about.info({"version": __version__, "instance_id": INSTANCE_ID})
-        self._requests = Counter(
+        requests = Counter(
             "murmur_http_requests", "Requests ended.", ["route", "status"], registry=registry
         )
-        self._durations = Histogram(
+        durations = Histogram(
             "murmur_http_request_duration_seconds",
             "Time of requests, without streams and waits.",
             ["route"],
             registry=registry,
             buckets=BUCKETS,
         )
-        self._calls = Counter(
+        calls = Counter(
             "murmur_tool_calls",
             "Tool calls, by refusal or ok.",
             ["tool", "code"],
@@ -59,6 +61,10 @@ class Metrics:
         self._rejections = Counter(
             "murmur_gate_rejections", "Requests that a gate refused.", ["gate"], registry=registry
         )
+        # Looking a series up costs more than counting in it, and the labels are closed sets.
+        self._requests = cache(requests.labels)
+        self._durations = cache(durations.labels)
+        self._calls = cache(calls.labels)
         self._gauges = {
             name: Gauge(f"murmur_{name}", meaning, registry=registry)
             for name, meaning in GAUGES.items()
@@ -66,11 +72,11 @@ class Metrics:
 
     def witness(self, record: Record) -> None:
         route = record["http_route"]
-        self._requests.labels(route, record["http_status_code"]).inc()
+        self._requests(route, record["http_status_code"]).inc()
         if record["stream_capacity"] != "allowed":
-            self._durations.labels(route).observe(record["duration_ms"] / SECOND)
+            self._durations(route).observe(record["duration_ms"] / SECOND)
         if record["mcp_tool"]:
-            self._calls.labels(record["mcp_tool"], record["error_class"] or "ok").inc()
+            self._calls(record["mcp_tool"], record["error_class"] or "ok").inc()
         if record["error_class"]:
             for gate in (name for name, verdict in record.items() if verdict == "rejected"):
                 self._rejections.labels(gate).inc()

@@ -1,19 +1,24 @@
 """Wraps the whole application, so that every response has an id and leaves one line."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable, Sequence
 from http import HTTPMethod, HTTPStatus
-from uuid import uuid4
 
 from litestar import Litestar
 from litestar.types import Message, Receive, Scope, Send
 
+from murmur.clock import iso, system_clock
 from murmur.crashes import report_crash
+from murmur.ids import new_id
 from murmur.logs import log
 from murmur_api.observation.record import BLANK, CURRENT, Record
 
 Witness = Callable[[Record], None]
+
+# Records are handled in batches, which is cheaper than handling each amid its request.
+GATHER_SECONDS = 0.05
 
 _METHODS = frozenset(method.value for method in HTTPMethod)
 _CLIENT_ID = re.compile(rb"[A-Za-z0-9._:-]{1,128}")
@@ -24,7 +29,8 @@ class Observer:
         self._app = app
         self.routes = frozenset(route.path for route in app.routes)
         # The log comes last, since a tracer adds its ids.
-        self._witnesses = [*witnesses, _write_line]
+        self._witnesses = [_judge, *witnesses, _write_line]
+        self._ended: list[Record] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, record = time.perf_counter(), self._begin(scope)
@@ -47,14 +53,21 @@ class Observer:
             report_crash("stream.crashed", error.__cause__ or error)
         finally:
             record["duration_ms"] = round((time.perf_counter() - began) * 1000, 3)
-            _judge(record)
-            for witness in self._witnesses:
+            record["timestamp"] = iso(system_clock())
+            if not self._ended:
+                asyncio.get_running_loop().call_later(GATHER_SECONDS, self.flush)
+            self._ended.append(record)
+
+    def flush(self) -> None:
+        ended, self._ended = self._ended, []
+        for witness in self._witnesses:
+            for record in ended:
                 witness(record)
 
     def _begin(self, scope: Scope) -> Record:
         method, path = str(scope.get("method")), scope["path"].rstrip("/")
         record = BLANK.copy()
-        record["request_id"] = str(uuid4())
+        record["request_id"] = new_id()
         record["http_method"] = method if method in _METHODS else "other"
         record["http_route"] = path if path in self.routes else "other"
         for name, value in scope["headers"]:

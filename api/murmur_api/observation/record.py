@@ -7,6 +7,8 @@ Verdict = Literal["allowed", "rejected", "not_checked"]
 
 
 class Record(TypedDict, total=False):
+    # Of its end.
+    timestamp: str
     request_id: str
     client_request_id: str | None
     trace_id: str | None

@@ -1,7 +1,5 @@
 """One root span for each request, made from its record when it ends."""
 
-import time
-
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -9,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode
 
-from murmur.clock import SECOND
+from murmur.clock import SECOND, from_iso
 from murmur.errors import Misconfigured
 from murmur.logs import INSTANCE_ID
 from murmur.settings import ObservabilitySettings
@@ -48,7 +46,7 @@ class Traces:
     def witness(self, record: Record) -> None:
         if record["http_route"] in UNTRACED:
             return
-        ended = time.time_ns()
+        ended = from_iso(record["timestamp"]) * 1_000_000
         span = self._tracer.start_span(
             f"{record['http_method']} {record['http_route']}",
             # Empty, since a stranger must not choose our trace or its sampling.

@@ -1,6 +1,6 @@
 """Holds tenants to their message quota without a row that all sends share."""
 
-from cachetools import TTLCache
+from dataclasses import dataclass
 
 from murmur.clock import SECOND, Clock
 from murmur.quotas import Quota, Usage
@@ -12,14 +12,14 @@ SQL = Statements(__file__, "meter.sql")
 
 # More than the other processes can store while a reading is trusted.
 MARGIN = Usage(10_000, 25 * MIB)
-MOST_TENANTS = 65_536
+# Readings last a second, so forgetting them all costs little.
+MOST_TENANTS = 8192
 
 
+@dataclass(slots=True)
 class _Reading:
-    """Changed in place, since storing it again would prolong its life in the cache."""
-
-    def __init__(self, usage: Usage) -> None:
-        self.usage = usage
+    usage: Usage
+    stale_at: int
 
 
 class MessageMeter:
@@ -27,14 +27,19 @@ class MessageMeter:
         self.quota = Quota(
             "messages", settings.max_messages_per_tenant, settings.max_message_bytes_per_tenant
         )
-        self._readings = TTLCache[str, _Reading, int](MOST_TENANTS, SECOND, timer=clock)
+        self._clock = clock
+        self._readings: dict[str, _Reading] = {}
 
     def is_far_from_limit(self, tenant_id: str, adding: Usage) -> bool:
         reading = self._readings.get(tenant_id)
-        return reading is not None and self.quota.admits(reading.usage + adding + MARGIN)
+        if reading is None or reading.stale_at <= self._clock():
+            return False
+        return self.quota.admits(reading.usage + adding + MARGIN)
 
     def record(self, tenant_id: str, usage: Usage) -> None:
-        self._readings[tenant_id] = _Reading(usage)
+        if len(self._readings) >= MOST_TENANTS:
+            self._readings.clear()
+        self._readings[tenant_id] = _Reading(usage, self._clock() + SECOND)
 
     def add(self, tenant_id: str, added: Usage) -> None:
         if reading := self._readings.get(tenant_id):

@@ -1,13 +1,13 @@
 """Sending one message. It is acknowledged only once its transaction is on disk."""
 
 from dataclasses import dataclass
-from uuid import uuid4
 
 from murmur.agents import sessions
 from murmur.agents.identity import Identity, acting_as, check_binding, require, unknown
 from murmur.agents.models import State
 from murmur.clock import DAY, SECOND, in_units, iso
 from murmur.errors import IdempotencyConflict, Raced
+from murmur.ids import new_id
 from murmur.inbox.messages import Mailbox, load
 from murmur.inbox.models import Message, SendMessage, Sent
 from murmur.quotas import Usage
@@ -28,7 +28,7 @@ class _Postmark:
 
     @classmethod
     def at(cls, moment: int, request: SendMessage) -> "_Postmark":
-        return cls(moment, str(uuid4()), request.thread_id or str(uuid4()))
+        return cls(moment, new_id(), request.thread_id or new_id())
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,11 +38,14 @@ class Database:
         with _explained(variable):
             return cls(variable, url, _tls(url, settings))
 
-    async def connect(self, application_name: str = "murmur") -> Connection:
+    async def connect(
+        self, application_name: str = "murmur", command_timeout: float | None = None
+    ) -> Connection:
         return await asyncpg.connect(
             self.url,
             ssl=self.tls,
             timeout=CONNECT_SECONDS,
+            command_timeout=command_timeout,
             server_settings={"application_name": application_name},
         )
 

@@ -39,7 +39,7 @@ _WORDED: dict[str, type[MurmurError]] = {
 }
 
 
-def translated(error: Exception) -> MurmurError | None:
+def translated(error: BaseException) -> MurmurError | None:
     """None for an error that is already ours, or is a fault of ours."""
     if isinstance(error, _RACES):
         return Raced()

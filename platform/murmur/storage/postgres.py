@@ -4,25 +4,24 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 from uuid import UUID
 
 import asyncpg
-from asyncpg.pool import PoolConnectionProxy
 
 from murmur.clock import Clock, system_clock
 from murmur.errors import Misconfigured, Raced, Unavailable
 from murmur.settings import Settings
 from murmur.storage.access import NO_TENANT, Access
-from murmur.storage.connecting import CONNECT_SECONDS, Connection, Database
+from murmur.storage.connecting import Connection, Database
 from murmur.storage.exchange import SignalExchange
 from murmur.storage.failures import OUTAGES, translated
+from murmur.storage.pool import Pool
 from murmur.storage.statements import Statement, Statements
 from murmur.storage.store import Level, Store, in_background
 from murmur.storage.transaction import Row, Transaction, Value
 
 T = TypeVar("T")
-Borrowed: TypeAlias = "PoolConnectionProxy[asyncpg.Record]"
 
 SQL = Statements(__file__, "postgres.sql")
 
@@ -37,7 +36,7 @@ FULLNESS_POLL_SECONDS = 2
 class PostgresTransaction(Transaction):
     def __init__(
         self,
-        connection: "Connection | Borrowed",
+        connection: Connection,
         tenant_id: str,
         now: int,
         *,
@@ -59,7 +58,7 @@ class PostgresStore(Store):
 
     def __init__(
         self,
-        pool: "asyncpg.Pool[asyncpg.Record]",
+        pool: Pool,
         database: Database,
         settings: Settings,
         clock: Clock,
@@ -68,7 +67,6 @@ class PostgresStore(Store):
         super().__init__(clock)
         self._has_workflows = has_workflows
         self._pool = pool
-        self._settings = settings
         self.exchange = SignalExchange(database, self.signals, self._notify, self.poll, settings)
 
     @asynccontextmanager
@@ -127,35 +125,29 @@ class PostgresStore(Store):
                 )
             except TimeoutError:
                 raise
-            except BaseException:
+            except Exception:
                 await _roll_back(connection)
                 raise
             await connection.execute("COMMIT")
 
     @asynccontextmanager
-    async def _borrow(self) -> AsyncIterator[Borrowed]:
+    async def _borrow(self) -> AsyncIterator[Connection]:
         """A pooled connection, with the driver's errors turned into ours."""
         try:
-            connection = await self._acquire()
-            try:
-                yield connection
-            except TimeoutError:
-                # Releasing would wait for the silent server all over again.
+            connection = await self._pool.acquire()
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise Unavailable from error
+        try:
+            yield connection
+        except BaseException as error:
+            if isinstance(error, TimeoutError | asyncio.CancelledError):
+                # A statement may still be running on it.
                 connection.terminate()
-                raise
-            finally:
-                await self._pool.release(connection, timeout=CONNECT_SECONDS)
-        except Exception as error:
             if refusal := translated(error):
                 raise refusal from error
             raise
-
-    async def _acquire(self) -> Borrowed:
-        try:
-            async with asyncio.timeout(self._settings.database_wait_seconds):
-                return await self._pool.acquire()
-        except asyncpg.PostgresError as error:
-            raise Unavailable from error
+        finally:
+            self._pool.release(connection)
 
     async def _levels(self, topics: dict[str, set[str]]) -> list[Level]:
         async with self.single() as tx:
@@ -178,17 +170,13 @@ async def open_postgres(
     """Connect as the runtime role, refusing one that row security would not bind."""
     database = Database.named_by(settings, "database_url")
     await check_database(database)
-    pool = await asyncpg.create_pool(
-        database.url,
-        ssl=database.tls,
-        min_size=1,
-        max_size=settings.database_pool_size,
-        command_timeout=SILENCE_SECONDS,
-        max_inactive_connection_lifetime=0,
-        server_settings={"application_name": "murmur"},
-        init=_read_uuids_as_text,
-        reset=_keep_as_is,
-    )
+
+    async def connect() -> Connection:
+        connection = await database.connect(command_timeout=SILENCE_SECONDS)
+        await _read_uuids_as_text(connection)
+        return connection
+
+    pool = Pool(connect, settings.database_pool_size, settings.database_wait_seconds)
     store = PostgresStore(pool, database, settings, clock, has_workflows)
     try:
         await store.read_fullness()
@@ -196,7 +184,7 @@ async def open_postgres(
         async with in_background(*jobs):
             yield store
     finally:
-        pool.terminate()
+        pool.close()
 
 
 @asynccontextmanager
@@ -249,7 +237,7 @@ async def check_database(database: Database) -> None:
             )
 
 
-async def _roll_back(connection: Borrowed) -> None:
+async def _roll_back(connection: Connection) -> None:
     # A connection that is broken has no transaction left, and the pool discards it.
     with suppress(*OUTAGES):
         await connection.execute("ROLLBACK")
@@ -258,7 +246,3 @@ async def _roll_back(connection: Borrowed) -> None:
 async def _read_uuids_as_text(connection: Connection) -> None:
     """Ids are strings on both stores."""
     await connection.set_type_codec("uuid", schema="pg_catalog", encoder=str, decoder=str)
-
-
-async def _keep_as_is(_connection: Connection) -> None:
-    """All state is transaction-local, so the pool's default reset would waste a round trip."""

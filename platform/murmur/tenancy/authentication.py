@@ -2,9 +2,8 @@
 
 import re
 import time
+from collections import OrderedDict
 from dataclasses import dataclass
-
-from cachetools import TTLCache
 
 from murmur.errors import Unauthenticated
 from murmur.storage.access import Access
@@ -28,6 +27,7 @@ _UNEXPANDED = re.compile(r"\$\w+|\$?\{.*\}|%\w+%")
 class _Hint:
     principal: Principal
     refresh_at: float
+    expires_at: float
 
 
 class Authenticator:
@@ -38,14 +38,15 @@ class Authenticator:
 
     def __init__(self, store: PostgresStore) -> None:
         self._store = store
-        self._hints: TTLCache[bytes, _Hint] = TTLCache(MOST_HINTS, HINT_SECONDS)
+        # Oldest first.
+        self._hints = OrderedDict[bytes, _Hint]()
 
     async def recall(self, token_hash: bytes) -> tuple[Principal, Access] | None:
         """None unless the token was valid lately."""
-        hint = self._hints.get(token_hash)
-        if hint is None:
+        hint, now = self._hints.get(token_hash), time.monotonic()
+        if hint is None or hint.expires_at <= now:
             return None
-        if hint.refresh_at <= (now := time.monotonic()):
+        if hint.refresh_at <= now:
             hint.refresh_at = now + REFRESH_SECONDS
             return await self.look_up(token_hash)
         return hint.principal, Access(hint.principal.tenant_id, token_hash)
@@ -55,7 +56,11 @@ class Authenticator:
             principal = await tx.first(Principal, SQL.authenticate, token_hash=token_hash)
         if principal is None:
             raise Unauthenticated
-        self._hints[token_hash] = _Hint(principal, time.monotonic() + REFRESH_SECONDS)
+        now = time.monotonic()
+        self._hints[token_hash] = _Hint(principal, now + REFRESH_SECONDS, now + HINT_SECONDS)
+        self._hints.move_to_end(token_hash)
+        if len(self._hints) > MOST_HINTS:
+            self._hints.popitem(last=False)
         return principal, Access(principal.tenant_id, token_hash, confirmed=True)
 
     async def confirm(self, access: Access) -> None:

@@ -50,7 +50,8 @@ class Loan:
 
     def __exit__(self, *_failure: object) -> None:
         _LOAN.reset(self._undo)
-        self.hold(0)
+        if self._held:
+            self.hold(0)
 
     @property
     def room(self) -> int:

@@ -115,19 +115,23 @@ async def test_metrics(agent, anyone):
         await agent.send("ada", "nobody")
     await agent.post("ping", headers={"Origin": "https://elsewhere.example"})
     await agent.initialize()
-    async with agent.stream():
+
+    async def all_counted():
         scraped = await anyone.get("/metrics", headers={"Authorization": "Bearer scraper"})
-    families = text_string_to_metric_families(scraped.text)
-    samples = {
-        (each.name, *each.labels.values()): each.value
-        for family in families
-        for each in family.samples
-    }
-    assert samples["murmur_http_requests_total", "/mcp", "200"] == 3
+        assert scraped.headers["content-type"].startswith("text/plain")
+        families = text_string_to_metric_families(scraped.text)
+        found = {
+            (each.name, *each.labels.values()): each.value
+            for family in families
+            for each in family.samples
+        }
+        return found.get(("murmur_http_requests_total", "/mcp", "200")) == 3 and found
+
+    async with agent.stream():
+        samples = await eventually(all_counted)
     assert samples["murmur_tool_calls_total", "unknown_agent", "send_message"] == 1
     assert samples["murmur_gate_rejections_total", "origin"] == 1
     assert samples["murmur_active_streams",] == samples["murmur_database_up",] == 1
-    assert scraped.headers["content-type"].startswith("text/plain")
 
 
 async def test_without_their_token_there_are_no_metrics(anyone):

@@ -1,0 +1,19 @@
+"""Random UUIDs as text. A send needs three, and uuid4 makes a system call for each."""
+
+import os
+
+BATCH = 256
+
+_ready: list[str] = []
+
+
+def new_id() -> str:
+    if not _ready:
+        digits = os.urandom(16 * BATCH).hex()
+        _ready.extend(_as_version_4(digits[at : at + 32]) for at in range(0, len(digits), 32))
+    return _ready.pop()
+
+
+def _as_version_4(digits: str) -> str:
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

@@ -1,0 +1,90 @@
+"""A pool of connections, served in order of arrival.
+
+asyncpg's own spends a task, a proxy and two timers on each loan, a seventh of the cost of a send.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from murmur.storage.connecting import Connection
+
+# None is the right to open a connection.
+Seat: TypeAlias = "Connection | None"
+
+
+class Pool:
+    def __init__(
+        self, connect: Callable[[], Awaitable[Connection]], size: int, wait_seconds: float
+    ) -> None:
+        self._connect = connect
+        self._wait_seconds = wait_seconds
+        self._loop = asyncio.get_running_loop()
+        self._open: set[Connection] = set()
+        # Taken from the end, so that few connections are opened and those stay warm.
+        self._free: list[Seat] = [None] * size
+        self._waiting: deque[tuple[float, asyncio.Future[Seat]]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def acquire(self) -> Connection:
+        """Raises TimeoutError if no seat comes free in time, or the server does not answer."""
+        seat = self._free.pop() if self._free else await self._wait()
+        if seat is not None and not seat.is_closed():
+            return seat
+        try:
+            if seat is not None:
+                self._drop(seat)
+            async with asyncio.timeout(self._wait_seconds):
+                connection = await self._connect()
+        except BaseException:
+            self._hand_on(None)
+            raise
+        self._open.add(connection)
+        return connection
+
+    def release(self, connection: Connection) -> None:
+        """One that is still in a transaction could carry a tenant to its next user."""
+        if connection.is_closed() or connection.is_in_transaction():
+            self._drop(connection)
+            self._hand_on(None)
+        else:
+            self._hand_on(connection)
+
+    def close(self) -> None:
+        for connection in list(self._open):
+            self._drop(connection)
+
+    async def _wait(self) -> Seat:
+        turn: asyncio.Future[Seat] = self._loop.create_future()
+        self._waiting.append((self._loop.time() + self._wait_seconds, turn))
+        if self._timer is None:
+            self._turn_away_overdue()
+        try:
+            return await turn
+        except asyncio.CancelledError:
+            if turn.done() and not turn.cancelled() and turn.exception() is None:
+                self._hand_on(turn.result())
+            raise
+
+    def _hand_on(self, seat: Seat) -> None:
+        while self._waiting:
+            _, turn = self._waiting.popleft()
+            if not turn.done():
+                turn.set_result(seat)
+                return
+        self._free.insert(0 if seat is None else len(self._free), seat)
+
+    def _turn_away_overdue(self) -> None:
+        """All wait equally long, so one timer, for the first in line, serves them all."""
+        self._timer = None
+        while self._waiting and self._waiting[0][0] <= self._loop.time():
+            _, turn = self._waiting.popleft()
+            if not turn.done():
+                turn.set_exception(TimeoutError())
+        if self._waiting:
+            self._timer = self._loop.call_at(self._waiting[0][0], self._turn_away_overdue)
+
+    def _drop(self, connection: Connection) -> None:
+        self._open.discard(connection)
+        connection.terminate()
