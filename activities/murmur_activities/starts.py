@@ -1,6 +1,7 @@
 """How each kind of outbox entry reaches its workflow. Doing so twice is harmless."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -19,57 +20,50 @@ from murmur_activities.contracts import (
 RPC_TIMEOUT = timedelta(seconds=5)
 
 
-async def _start_or_wake_lease(client: Client, identity: Subject) -> None:
-    await client.start_workflow(
+@dataclass(frozen=True)
+class Start:
+    workflow: str
+    id_of: Callable[[str], str]
+    input_of: Callable[[Subject], object]
+    about: str
+    # Sent to a run that exists already, too.
+    signal: str | None = None
+
+    async def __call__(self, client: Client, subject: Subject) -> None:
+        await client.start_workflow(
+            self.workflow,
+            self.input_of(subject),
+            id=self.id_of(subject.subject_id),
+            task_queue=contracts.TASK_QUEUE,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal=self.signal,
+            static_summary=f"{self.about} of tenant {subject.tenant_id}",
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
+
+STARTS = {
+    "lease": Start(
         contracts.AGENT_LEASE,
-        LeaseInput(identity),
-        id=contracts.lease_workflow_id(identity.subject_id),
-        task_queue=contracts.TASK_QUEUE,
-        start_signal=contracts.RECHECK,
-        static_summary=f"Lease of an agent of tenant {identity.tenant_id}",
-        rpc_timeout=RPC_TIMEOUT,
-    )
-
-
-async def _start_broadcast(client: Client, broadcast: Subject) -> None:
-    await client.start_workflow(
-        contracts.BROADCAST,
-        BroadcastInput(broadcast),
-        id=contracts.broadcast_workflow_id(broadcast.subject_id),
-        task_queue=contracts.TASK_QUEUE,
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        static_summary=f"Broadcast in tenant {broadcast.tenant_id}",
-        rpc_timeout=RPC_TIMEOUT,
-    )
-
-
-async def _start_or_wake_signup(client: Client, tenant: Subject) -> None:
-    await client.start_workflow(
+        contracts.lease_workflow_id,
+        LeaseInput,
+        "Lease of an agent",
+        contracts.RECHECK,
+    ),
+    "broadcast": Start(
+        contracts.BROADCAST, contracts.broadcast_workflow_id, BroadcastInput, "Broadcast"
+    ),
+    "signup": Start(
         contracts.SIGNUP,
-        SignupInput(tenant.tenant_id),
-        id=contracts.signup_workflow_id(tenant.tenant_id),
-        task_queue=contracts.TASK_QUEUE,
-        start_signal=contracts.RECHECK,
-        static_summary=f"First steps of tenant {tenant.tenant_id}",
-        rpc_timeout=RPC_TIMEOUT,
-    )
-
-
-async def _start_rotation(client: Client, token: Subject) -> None:
-    await client.start_workflow(
+        contracts.signup_workflow_id,
+        lambda tenant: SignupInput(tenant.tenant_id),
+        "First steps",
+        contracts.RECHECK,
+    ),
+    "rotation": Start(
         contracts.TOKEN_ROTATION,
-        RotationInput(token),
-        id=contracts.rotation_workflow_id(token.subject_id),
-        task_queue=contracts.TASK_QUEUE,
-        id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-        static_summary=f"Rotation of a token of tenant {token.tenant_id}",
-        rpc_timeout=RPC_TIMEOUT,
-    )
-
-
-STARTS: dict[str, Callable[[Client, Subject], Awaitable[None]]] = {
-    "lease": _start_or_wake_lease,
-    "broadcast": _start_broadcast,
-    "signup": _start_or_wake_signup,
-    "rotation": _start_rotation,
+        contracts.rotation_workflow_id,
+        RotationInput,
+        "Rotation of a token",
+    ),
 }

@@ -205,7 +205,7 @@ class GateSettings(Section):
     registration_rate_limit_per_minute: Rate = 10
     """Valid signup requests from one address."""
     oauth_authorization_rate_limit_per_minute: Rate = 30
-    """OAuth codes issued. It is lowered if it could fill the pool of codes."""
+    """OAuth codes issued. It is lowered, even from no limit, if it could fill the pool."""
 
 
 class AdministrationSettings(Section):

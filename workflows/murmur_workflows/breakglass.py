@@ -8,7 +8,7 @@ from temporalio.exceptions import ApplicationError
 
 from murmur_activities import contracts
 from murmur_activities.contracts import BreakGlassInput, BreakGlassStatus, TicketUse
-from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+from murmur_workflows.steps import step
 
 INTENTIONS = {
     "suspend_tenant": "suspend tenant `{}`, ending its streams and refusing its tokens",
@@ -45,10 +45,11 @@ class BreakGlass:
     @workflow.run
     async def run(self, ticket: BreakGlassInput) -> BreakGlassStatus:
         use = TicketUse(ticket.ticket_id, workflow.info().run_id)
-        self._status = await _step(contracts.SPEND_TICKET, use)
+        self._status = await step(contracts.SPEND_TICKET, use, BreakGlassStatus)
         if self._status.action is not None:
             await self._await_decision(self._status.action, ticket.confirm_seconds)
-            settled = await _step(contracts.SETTLE_TICKET, replace(use, decision=self._decision))
+            use = replace(use, decision=self._decision)
+            settled = await step(contracts.SETTLE_TICKET, use, BreakGlassStatus)
             self._status = replace(
                 self._status, state=settled.state, sealed_token=settled.sealed_token
             )
@@ -86,14 +87,3 @@ class BreakGlass:
                 timeout=seconds,
                 timeout_summary=f"Confirm to {action} {self._status.target or ''}",
             )
-
-
-async def _step(name: str, use: TicketUse) -> BreakGlassStatus:
-    status: BreakGlassStatus = await workflow.execute_activity(
-        name,
-        use,
-        result_type=BreakGlassStatus,
-        start_to_close_timeout=STEP_TIMEOUT,
-        retry_policy=UNTIL_IT_WORKS,
-    )
-    return status

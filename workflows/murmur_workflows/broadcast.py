@@ -6,7 +6,7 @@ from temporalio import workflow
 
 from murmur_activities import contracts
 from murmur_activities.contracts import BroadcastInput, BroadcastStatus
-from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+from murmur_workflows.steps import step
 
 
 @workflow.defn(name=contracts.BROADCAST)
@@ -18,13 +18,7 @@ class Broadcast:
     @workflow.run
     async def run(self, delivery: BroadcastInput) -> BroadcastStatus:
         for _ in range(delivery.steps_per_run):
-            status: BroadcastStatus = await workflow.execute_activity(
-                contracts.DELIVER_BATCH,
-                delivery.broadcast,
-                result_type=BroadcastStatus,
-                start_to_close_timeout=STEP_TIMEOUT,
-                retry_policy=UNTIL_IT_WORKS,
-            )
+            status = await step(contracts.DELIVER_BATCH, delivery.broadcast, BroadcastStatus)
             self._status = status
             workflow.set_current_details(self._details())
             if not status.pending:

@@ -11,7 +11,7 @@ from temporalio import workflow
 
 from murmur_activities import contracts
 from murmur_activities.contracts import LeaseFinding, LeaseInput, LeaseStatus
-from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+from murmur_workflows.steps import step
 
 
 @workflow.defn(name=contracts.AGENT_LEASE)
@@ -43,13 +43,7 @@ class AgentLease:
 
     async def _check(self, lease: LeaseInput) -> LeaseFinding:
         self._stirred = False
-        found: LeaseFinding = await workflow.execute_activity(
-            contracts.CHECK_LEASE,
-            lease.identity,
-            result_type=LeaseFinding,
-            start_to_close_timeout=STEP_TIMEOUT,
-            retry_policy=UNTIL_IT_WORKS,
-        )
+        found = await step(contracts.CHECK_LEASE, lease.identity, LeaseFinding)
         self._status = LeaseStatus(
             state=found.state,
             checks=self._status.checks + 1,

@@ -8,7 +8,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 from murmur_activities import contracts
 from murmur_activities.contracts import RetentionInput, RetentionStatus, TenantSweep
-from murmur_workflows.retries import A_FEW_TIMES, STEP_TIMEOUT
+from murmur_workflows.steps import A_FEW_TIMES, STEP_TIMEOUT, step
 
 SWEEP_TIMEOUT = timedelta(minutes=10)
 
@@ -41,14 +41,9 @@ class Retention:
         return self._status
 
     async def _due_tenants(self) -> list[str]:
-        tenants: list[str] = await workflow.execute_activity(
-            contracts.FIND_DUE_TENANTS,
-            self._status.after_tenant,
-            result_type=list[str],
-            start_to_close_timeout=STEP_TIMEOUT,
-            retry_policy=A_FEW_TIMES,
+        return await step(
+            contracts.FIND_DUE_TENANTS, self._status.after_tenant, list[str], A_FEW_TIMES
         )
-        return tenants
 
     async def _sweep(self, tenant_id: str) -> None:
         status = self._status

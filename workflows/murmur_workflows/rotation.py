@@ -9,7 +9,7 @@ from temporalio import workflow
 
 from murmur_activities import contracts
 from murmur_activities.contracts import RotationInput, RotationStatus
-from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+from murmur_workflows.steps import step
 
 
 @workflow.defn(name=contracts.TOKEN_ROTATION)
@@ -20,13 +20,7 @@ class TokenRotation:
     @workflow.run
     async def run(self, rotation: RotationInput) -> RotationStatus:
         for _ in range(rotation.steps_per_run):
-            found: RotationStatus = await workflow.execute_activity(
-                contracts.CHECK_GRACE,
-                rotation.token,
-                result_type=RotationStatus,
-                start_to_close_timeout=STEP_TIMEOUT,
-                retry_policy=UNTIL_IT_WORKS,
-            )
+            found = await step(contracts.CHECK_GRACE, rotation.token, RotationStatus)
             self._status = found
             workflow.set_current_details(self._details())
             if found.sleep_milliseconds is None:

@@ -7,7 +7,7 @@ from temporalio import workflow
 
 from murmur_activities import contracts
 from murmur_activities.contracts import SignupInput, SignupStatus
-from murmur_workflows.retries import STEP_TIMEOUT, UNTIL_IT_WORKS
+from murmur_workflows.steps import step
 
 
 @workflow.defn(name=contracts.SIGNUP)
@@ -20,13 +20,7 @@ class Signup:
     async def run(self, signup: SignupInput) -> SignupStatus:
         for _ in range(signup.steps_per_run):
             self._stirred = False
-            found: SignupStatus = await workflow.execute_activity(
-                contracts.FOLLOW_ONBOARDING,
-                signup.tenant_id,
-                result_type=SignupStatus,
-                start_to_close_timeout=STEP_TIMEOUT,
-                retry_policy=UNTIL_IT_WORKS,
-            )
+            found = await step(contracts.FOLLOW_ONBOARDING, signup.tenant_id, SignupStatus)
             self._status = found
             steps = ", ".join(found.steps) or "none"
             workflow.set_current_details(f"State: {found.state}. Steps taken: {steps}.")

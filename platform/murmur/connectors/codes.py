@@ -44,7 +44,7 @@ def codes_per_minute(settings: Settings) -> int:
     # A code's life can reach into one window more than it spans.
     windows = math.ceil(settings.oauth_authorization_code_lifetime_ms / MINUTE) + 1
     safe = max((settings.oauth_max_authorization_codes - 1) // windows, 1)
-    return min(settings.oauth_authorization_rate_limit_per_minute, safe)
+    return min(settings.oauth_authorization_rate_limit_per_minute or safe, safe)
 
 
 async def issue_code(store: Store, settings: Settings, terms: Terms) -> str:

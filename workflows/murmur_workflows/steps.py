@@ -1,0 +1,29 @@
+"""How a workflow runs a step: how long it may take, and how it is retried."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+T = TypeVar("T")
+
+# A step is one transaction. This is also how long a killed worker delays its workflow.
+STEP_TIMEOUT = timedelta(seconds=15)
+
+UNTIL_IT_WORKS = RetryPolicy(maximum_interval=timedelta(seconds=30))
+# For work that the next scheduled run would do anyway.
+A_FEW_TIMES = RetryPolicy(maximum_attempts=3)
+
+
+async def step(
+    name: str, argument: object, result: type[T], retries: RetryPolicy = UNTIL_IT_WORKS
+) -> T:
+    outcome: T = await workflow.execute_activity(
+        name,
+        argument,
+        result_type=result,
+        start_to_close_timeout=STEP_TIMEOUT,
+        retry_policy=retries,
+    )
+    return outcome
