@@ -154,7 +154,7 @@ class RotationInput:
 class BreakGlassInput:
     """An operator pastes this."""
 
-    ticket_id: str
+    ticket_id: str = ""
     confirm_seconds: int = LONGEST_CONFIRM_SECONDS
 
 

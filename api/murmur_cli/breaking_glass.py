@@ -92,7 +92,13 @@ async def _write_recovery(request: tickets.Request, settings: Settings) -> str:
 def _any_database(settings: Settings) -> Database:
     if settings.database_url is None and settings.owner_database_url is not None:
         return owner_database()
-    if settings.database_url is None and (server := Home.chosen(None, settings).server()):
+    if settings.database_url is None:
+        server = Home.chosen(None, settings).server()
+        if server is None:
+            raise Misconfigured(
+                "Set MURMUR_DATABASE_URL to the service's database, or MURMUR_DATA_DIR to the data "
+                "directory of a running `murmur serve`."
+            )
         settings = settings.model_copy(update={"database_url": server.database_url})
     return Database.named_by(settings, "database_url")
 

@@ -23,10 +23,14 @@ class Unanswered(MurmurError):
     """Nothing says whether the request took effect."""
 
 
+class Unreached(MurmurError):
+    """The request was never sent."""
+
+
 class ServerRefused(MurmurError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
-        self.status = status
+        self.is_server_error = status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,13 @@ class RestClient:
 
         try:
             return asyncio.run(sending())
+        except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            problem = f"Cannot connect to {url}. Check the URL, and that the server is running."
+            raise Unreached(problem) from None
         except httpx2.HTTPError as error:
             raise Unanswered(
-                f"{url} does not answer ({type(error).__name__}). Check the URL, and that the "
-                "server is running."
+                f"{url} gave no answer ({type(error).__name__}), and may still have acted. "
+                "A signup is safe to repeat; for another change, look before you repeat it."
             ) from None
 
     def read(self, response: httpx2.Response, shape: type[M], expected: int = HTTPStatus.OK) -> M:

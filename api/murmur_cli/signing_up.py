@@ -14,7 +14,7 @@ from murmur.signup.models import Founded, NewTenant, Registration
 from murmur_api.rest.shapes import TENANTS
 from murmur_cli.home import own_command
 from murmur_cli.private_folder import PrivateFolder
-from murmur_cli.rest import RestClient, ServerRefused
+from murmur_cli.rest import RestClient, ServerRefused, Unreached
 from murmur_cli.target import find_url
 from murmur_cli.terminal import require_terminal
 
@@ -69,8 +69,10 @@ def _owner(folder: PrivateFolder, endpoint: str, wanted: NewTenant) -> Founded:
         try:
             answer = client.send("POST", TENANTS, application.registration.model_dump())
             owner = client.read(answer, Founded, expected=HTTPStatus.CREATED)
-        except ServerRefused as refusal:
-            if is_first and HTTPStatus.BAD_REQUEST <= refusal.status < HTTPStatus.TOO_MANY_REQUESTS:
+        except (ServerRefused, Unreached) as failure:
+            # A 5xx may be a proxy's, sent after the tenant was made.
+            is_certain = isinstance(failure, Unreached) or not failure.is_server_error
+            if is_first and is_certain:
                 # It founded nothing, and would only block a run with corrected details.
                 (folder.path / REGISTRATION).unlink()
             raise

@@ -36,7 +36,8 @@ def find_url(url: str | None, data_dir: Path | None = None) -> str:
     if server := home.server():
         return f"{server.url}/mcp"
     raise Misconfigured(
-        f"No server is running on {home.path}. Start `murmur serve`, or name one with --url."
+        f"No server is running on {home.path}. Start `murmur serve`, name its data directory in "
+        "MURMUR_DATA_DIR, or name another with --url."
     )
 
 

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from murmur_embedded.ports import free_ports
 from tests.support.administration import new_slug
 from tests.support.processes import assert_refused_in_one_line
 from tests.support.terminals import typed
@@ -61,6 +62,12 @@ async def test_a_taken_slug_leaves_the_folder_usable(signup, operator, slug, fol
     await operator.create_tenant(slug=slug, display_name="First")
     status, screen = await signup()
     assert (status, "is taken" in screen, list(folder.iterdir())) == (1, True, [])
+
+
+async def test_a_mistyped_url_leaves_the_folder_usable(machine, slug, folder):
+    nowhere = f"http://127.0.0.1:{free_ports(1)[0]}"
+    status, screen = await typed(machine, "signup", "--slug", slug, "--name", "A", "--url", nowhere)
+    assert (status, "Cannot connect" in screen, list(folder.iterdir())) == (1, True, [])
 
 
 @pytest.mark.parametrize("fault", ["stray", "linked file", "linked folder", "open", "relative"])

@@ -147,7 +147,8 @@ async def test_what_does_nothing(desk, platform, tenant, pytestconfig):
     assert audited == ["expired", "unknown", "unknown"]
     await save_if_asked(pytestconfig, "breakglass-refused", runs[0])
     for mistyped in ({"ticket": "x"}, "text", None):
-        assert await failure_of(await desk.start(mistyped))
+        assert await failure_of(await desk.start(mistyped)) == "unknown"
+    assert await failure_of(await desk.start([5])) == "TypeError"
 
     assert (await desk.carry_out(await suspension(), contracts.ABORT))[1]["state"] == "aborted"
     hasty = await desk.start({**await suspension(), "confirm_seconds": 1})

@@ -25,7 +25,7 @@ ENDINGS = {
     "aborted": "Aborted. Nothing was changed.",
 }
 FAILURES = {
-    "unknown": "No ticket has that id.",
+    "unknown": "The input names no ticket.",
     "reused": "Another run has spent that ticket.",
     "expired": "The ticket has expired.",
     "unconfirmed": "No confirm signal came in time.",
@@ -34,16 +34,15 @@ FAILURES = {
 
 
 # A person types the input. If it does not parse, the run must fail and not retry for ever.
-@workflow.defn(
-    name=contracts.BREAK_GLASS, failure_exception_types=[AttributeError, RuntimeError, TypeError]
-)
+@workflow.defn(name=contracts.BREAK_GLASS, failure_exception_types=[RuntimeError, TypeError])
 class BreakGlass:
     def __init__(self) -> None:
         self._status = BreakGlassStatus()
         self._decision: str | None = None
 
     @workflow.run
-    async def run(self, ticket: BreakGlassInput) -> BreakGlassStatus:
+    async def run(self, pasted: BreakGlassInput | str | None = None) -> BreakGlassStatus:
+        ticket = pasted if isinstance(pasted, BreakGlassInput) else BreakGlassInput(pasted or "")
         use = TicketUse(ticket.ticket_id, workflow.info().run_id)
         self._status = await step(contracts.SPEND_TICKET, use, BreakGlassStatus)
         if self._status.action is not None:

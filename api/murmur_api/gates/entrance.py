@@ -1,11 +1,11 @@
 """The gates in their order: the token, a slot, the credential's rate and the tenant's."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from murmur.errors import MurmurError, Unauthenticated, Unavailable
+from murmur.errors import MurmurError, RateLimited, Unauthenticated, Unavailable
 from murmur.settings import Settings
 from murmur.storage.access import Access
 from murmur.storage.postgres import PostgresStore
@@ -14,10 +14,11 @@ from murmur.tenancy.principal import Principal
 from murmur.tools.pages import Loan, PageMemory
 from murmur_api.exchange import Exchange
 from murmur_api.gates.origins import Origins
+from murmur_api.gates.pacing import RefusalPacer
 from murmur_api.gates.rates import RateLimit
 from murmur_api.gates.slots import ANONYMOUS, Claim, LookupQueue, Slots, claim_of
 from murmur_api.observation.record import CURRENT, note
-from murmur_api.refusals import Refusal
+from murmur_api.refusals import Overloaded, Refusal
 from murmur_mcp.messages import BadMessage
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
@@ -48,6 +49,7 @@ class Entrance:
         )
         self.page_memory = PageMemory(settings.max_page_memory_bytes)
         self._authenticator = Authenticator(store)
+        self._pacer = RefusalPacer()
         self._lookups = LookupQueue(settings)
         self._own_rate = RateLimit(settings.rate_limit_per_minute, "This credential", store.clock)
         self._tenant_rate = RateLimit(
@@ -56,15 +58,21 @@ class Entrance:
 
     @asynccontextmanager
     async def admitting(
-        self, exchange: Exchange, secret: str, *, as_stream: bool = False
+        self,
+        exchange: Exchange,
+        secret: str,
+        *,
+        as_stream: bool = False,
+        to_administer: bool = False,
     ) -> AsyncIterator[Visitor]:
         """The token may be known by a hint alone. To answer without the store, `confirm` it."""
         try:
             principal, access = await self._identify(secret)
-            claim = claim_of(principal)
-            visitor = Visitor(principal, access, claim, self._take_slot(claim, as_stream=as_stream))
+            visitor = self._seat(
+                principal, access, as_stream=as_stream, to_administer=to_administer
+            )
             try:
-                self._count(principal)
+                self._count(visitor.claim)
                 try:
                     with Loan(self.page_memory, principal.tenant_id):
                         yield visitor
@@ -74,27 +82,37 @@ class Entrance:
                         await self.confirm(access)
                     raise
             finally:
-                visitor.slots.give_back(claim)
+                visitor.slots.give_back(visitor.claim)
+        except (Overloaded, RateLimited):
+            await self._pacer.hold()
+            raise
         except Unauthenticated as error:
             self._authenticator.forget(secret)
             note(authentication="invalid", error_class=error.code)
+            # A token that has only just died is told at once.
+            if CURRENT.get()["principal_kind"] == "anonymous":
+                await self._pacer.hold()
             if not exchange.streaming:
                 raise self._challenge(exchange, error) from None
             await exchange.end()
 
-    @contextmanager
-    def admitting_anyone(self) -> Iterator[None]:
-        self._take_slot(ANONYMOUS, as_stream=False)
+    @asynccontextmanager
+    async def admitting_anyone(self) -> AsyncIterator[None]:
         try:
-            yield
-        finally:
-            self.requests.give_back(ANONYMOUS)
+            self.requests.take(ANONYMOUS)
+            try:
+                yield
+            finally:
+                self.requests.give_back(ANONYMOUS)
+        except (Overloaded, RateLimited):
+            await self._pacer.hold()
+            raise
 
     def turn_into_stream(self, visitor: Visitor) -> None:
         """Only a POST's body tells that it will wait."""
-        streams = self._take_slot(visitor.claim, as_stream=True)
+        self.streams.take(visitor.claim)
         visitor.slots.give_back(visitor.claim)
-        visitor.slots = streams
+        visitor.slots = self.streams
 
     async def confirm(self, access: Access) -> None:
         await self._authenticator.confirm(access)
@@ -121,18 +139,24 @@ class Entrance:
             record["tenant_id"], record["tenant_role"] = principal.tenant_id, principal.role
         return found
 
-    def _take_slot(self, claim: Claim, *, as_stream: bool) -> Slots:
+    def _seat(
+        self, principal: Principal, access: Access, *, as_stream: bool, to_administer: bool
+    ) -> Visitor:
+        # Counted apart, so that a tenant's flooding agents cannot block their own revocation.
+        is_apart = to_administer and principal.role == "tenant_admin"
+        claim = claim_of(principal.token_id, principal.tenant_id + ("/admin" if is_apart else ""))
         slots = self.streams if as_stream else self.requests
         slots.take(claim)
-        return slots
+        return Visitor(principal, access, claim, slots)
 
-    def _count(self, principal: Principal) -> None:
+    def _count(self, claim: Claim) -> None:
+        (_, credential), (_, tenant), _ = claim
         # Each gate is noted as closed until it has been passed.
         record = CURRENT.get()
         record["principal_rate_limit"] = "rejected"
-        self._own_rate.count(principal.lineage_id)
+        self._own_rate.count(credential)
         record["principal_rate_limit"], record["tenant_rate_limit"] = "allowed", "rejected"
-        self._tenant_rate.count(principal.tenant_id)
+        self._tenant_rate.count(tenant)
         record["tenant_rate_limit"] = "allowed"
 
     def _challenge(self, exchange: Exchange, error: Unauthenticated) -> Refusal:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from murmur.clock import SECOND
 from murmur.settings import GateSettings
-from murmur.tenancy.principal import Principal
 from murmur_api.observation.record import CURRENT, note
 from murmur_api.refusals import Overloaded
 
@@ -26,8 +25,8 @@ _PROCESS: tuple[Holder, str] = ("process", "")
 ANONYMOUS: Claim = (("anonymous", ""), _PROCESS)
 
 
-def claim_of(principal: Principal) -> Claim:
-    return (("principal", principal.lineage_id), ("tenant", principal.tenant_id), _PROCESS)
+def claim_of(credential: str, tenant: str) -> Claim:
+    return (("principal", credential), ("tenant", tenant), _PROCESS)
 
 
 class Slots:

@@ -33,7 +33,7 @@ class AnonymousEndpoint:
         self._entrance.origins.check(exchange.headers)
         exchange.require_method("POST")
         try:
-            with self._entrance.admitting_anyone():
+            async with self._entrance.admitting_anyone():
                 await self._post(exchange)
         except Overloaded as overload:
             overload.put_as_rpc(None)

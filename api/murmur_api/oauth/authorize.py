@@ -64,7 +64,7 @@ class AuthorizeEndpoint:
 
     async def _code(self, terms: Terms) -> str:
         try:
-            with self._entrance.admitting_anyone():
+            async with self._entrance.admitting_anyone():
                 self._rate.count()
                 return await issue_code(self._store, self._settings, terms)
         except (Overloaded, RateLimited, Unavailable):

@@ -35,7 +35,7 @@ class TokenEndpoint:
 
     async def _form(self, exchange: Exchange) -> Parameters:
         exchange.require_type("application/x-www-form-urlencoded")
-        with self._entrance.admitting_anyone():
+        async with self._entrance.admitting_anyone():
             body = await exchange.body(MOST_BYTES, self._service.settings.body_timeout_seconds)
         given = Parameters(body)
         given.refuse_repeats()

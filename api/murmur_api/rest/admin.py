@@ -1,5 +1,6 @@
 """/v1/admin/<tool>: the registry's administrative tools, under the same checks as over MCP."""
 
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import parse_qsl
@@ -14,7 +15,7 @@ from murmur.service import Service
 from murmur.tools.call import Call
 from murmur.tools.tool import Tool, Trait
 from murmur_api.exchange import Exchange, route
-from murmur_api.gates.entrance import Entrance
+from murmur_api.gates.entrance import Entrance, Visitor
 from murmur_api.observation.record import note
 from murmur_api.refusals import Refusal
 from murmur_api.rest.shapes import ADMIN, APPROVAL_HEADER, Index, IndexEntry, Pending
@@ -33,7 +34,7 @@ class AdminApi:
     async def _index(self, exchange: Exchange) -> None:
         self._entrance.origins.check(exchange.headers)
         exchange.require_method("GET")
-        async with self._entrance.admitting(exchange, exchange.credentials()) as visitor:
+        async with self._admitting(exchange) as visitor:
             await self._entrance.confirm(visitor.access)
             entries = [
                 IndexEntry(
@@ -54,7 +55,7 @@ class AdminApi:
         self._entrance.origins.check(exchange.headers)
         exchange.require_method(*(["GET", "POST"] if Trait.READ_ONLY in tool.traits else ["POST"]))
         note(mcp_tool=tool.name)
-        async with self._entrance.admitting(exchange, exchange.credentials()) as visitor:
+        async with self._admitting(exchange) as visitor:
             if visitor.principal.role not in tool.roles:
                 roles = " or ".join(sorted(tool.roles))
                 problem = f"{tool.name} takes a token with the role {roles}."
@@ -69,6 +70,9 @@ class AdminApi:
                 await _demand_approval(exchange, required.offer)
             else:
                 await exchange.respond(result.model_dump_json())
+
+    def _admitting(self, exchange: Exchange) -> AbstractAsyncContextManager[Visitor]:
+        return self._entrance.admitting(exchange, exchange.credentials(), to_administer=True)
 
     async def _arguments(self, exchange: Exchange) -> object:
         settings = self._service.settings

@@ -28,7 +28,7 @@ class SignupEndpoint:
         exchange.require_method("POST")
         exchange.require_type("application/json")
         try:
-            with self._entrance.admitting_anyone():
+            async with self._entrance.admitting_anyone():
                 registration = await self._registration(exchange)
                 self._rate.count(self._address(exchange))
                 founded = await sign_up(self._store, self._settings, registration)

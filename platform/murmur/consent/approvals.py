@@ -53,7 +53,9 @@ async def record_answer(call: Call, approval_id: str, *, is_accepted: bool) -> N
     if call.connection_id is None:
         return
     async with call.transaction() as tx:
-        answering = Approvals.update({Approvals.accepted: is_accepted}).where(
+        # This frees the session too, even if the waiting replica has died.
+        answer = {Approvals.accepted: is_accepted, Approvals.connection_id: None}
+        answering = Approvals.update(dict(answer.items())).where(
             _own(call, approval_id),
             Approvals.connection_id == call.connection_id,
             Approvals.accepted.is_null(),
@@ -107,7 +109,8 @@ async def _make_room(tx: Transaction, call: Call) -> None:
         pending = Approvals.count().where(Approvals.connection_id == call.connection_id)
         if await control.number(tx, pending):
             raise NotApproved(
-                "Another prompt of this session awaits its answer.", "Answer it first."
+                "Another prompt of this session awaits its answer.",
+                f"Answer it, or wait {call.settings.approval_seconds} s.",
             )
 
 

@@ -4,6 +4,17 @@ SELECT lock_credentials(:tenant_id, :token_hash);
 -- name: delete_dead
 SELECT delete_dead_tokens(:tenant_id);
 
+-- name: knows_person
+-- Their agents count too, or a person whose dead token was deleted would lose their inboxes.
+SELECT EXISTS (SELECT FROM access_tokens WHERE tenant_id = :tenant_id AND personal_id = :personal_id)
+    OR EXISTS (SELECT FROM agents WHERE tenant_id = :tenant_id AND owner_id = :personal_id);
+
+-- name: newest_in_line
+SELECT token_id, key_id, is_live(revoked_at, expires_at) AS is_live FROM access_tokens
+WHERE tenant_id = :tenant_id AND lineage_id = (
+    SELECT lineage_id FROM access_tokens WHERE tenant_id = :tenant_id AND key_id = :key_id)
+ORDER BY created_at DESC LIMIT 1;
+
 -- name: begin_grace
 UPDATE access_tokens
 SET successor_token_id = :successor_token_id,

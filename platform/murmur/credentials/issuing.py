@@ -67,10 +67,9 @@ async def bindings_of(
 
 
 async def require_person(tx: Transaction, personal_id: str) -> None:
-    theirs = AccessTokens.count().where(AccessTokens.personal_id == personal_id)
-    if not await control.number(tx, theirs):
+    if not await tx.value(bool, SQL.knows_person, personal_id=personal_id):
         raise NotFound(
-            f"No token of this tenant has the personal_id {personal_id}. "
+            f"No token or agent of this tenant has the personal_id {personal_id}. "
             "list_access_tokens shows those that exist."
         )
 

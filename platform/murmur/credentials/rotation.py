@@ -35,17 +35,26 @@ class _Retiring:
     successor_seen: bool
 
 
+@dataclass(frozen=True, slots=True)
+class _Newest:
+    token_id: str
+    key_id: str
+    is_live: bool
+
+
 async def rotate_access_token(call: Call, request: RotateAccessToken) -> Rotated:
     async with administering(call) as tx:
         previous = await live_token(tx, request.key_id)
-        if previous.successor_token_id is not None:
+        # A successor whose secret was lost may have been revoked. It still has the first expiry.
+        newest = await tx.one(_Newest, SQL.newest_in_line, key_id=previous.key_id)
+        if newest.is_live and newest.token_id != previous.token_id:
             raise Conflict(
-                f"The token '{request.key_id}' was rotated already. Rotate its successor, "
-                "or revoke it to end its grace now."
+                f"The token '{previous.key_id}' was rotated already. Rotate its successor "
+                f"'{newest.key_id}' instead, which also replaces a lost secret."
             )
         inherited = AccessTokens.select(*(each.name for each in fields(Bindings)))
         bindings = await control.one(
-            tx, Bindings, inherited.where(AccessTokens.token_id == previous.token_id)
+            tx, Bindings, inherited.where(AccessTokens.token_id == newest.token_id)
         )
         successor = await issue(tx, call, previous.name, bindings)
         expires_at = await tx.value(
@@ -53,7 +62,7 @@ async def rotate_access_token(call: Call, request: RotateAccessToken) -> Rotated
         )
         assigned = OrchestratorPolicies.orchestrator_token_id
         moving = OrchestratorPolicies.update({assigned: successor.token_id})
-        await control.run(tx, moving.where(assigned == previous.token_id))
+        await control.run(tx, moving.where(assigned == newest.token_id))
         await enqueue(tx, "rotation", previous.token_id, Priority.ADMINISTRATION)
         await record(
             tx,

@@ -6,7 +6,7 @@ from murmur.agents.metadata import Whereabouts
 from murmur.agents.registration import register_in
 from murmur.hooks.models import Briefing, HookEvent
 from murmur.hooks.peeking import SQL, peek
-from murmur.orchestrators.asking import applicable_policy
+from murmur.orchestrators.asking import applicable_policy, takes_questions
 from murmur.tools.call import Call
 
 NOTICES_COUNTED = 100
@@ -38,7 +38,9 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             unread=await peek(tx, agent, request.after_sequence),
             open_notices=notices,
             authority=agent.authority,
-            orchestrator_id=policy.agent_id if policy else None,
+            orchestrator_id=policy.agent_id
+            if policy and await takes_questions(tx, policy)
+            else None,
         )
 
 

@@ -1,5 +1,7 @@
 """Finding one's orchestrator and asking it. The credential's bindings decide, not the caller."""
 
+from murmur.agents.errors import AgentClosed
+from murmur.agents.identity import find
 from murmur.errors import MurmurError, NotFound, Raced
 from murmur.inbox.models import SendMessage
 from murmur.inbox.sending import send_in
@@ -28,6 +30,15 @@ class NoOrchestrator(MurmurError):
         super().__init__(
             "No orchestrator policy applies to this credential. Ask your user instead. "
             "A tenant administrator can set one with set_orchestrator_policy."
+        )
+
+
+class OrchestratorClosed(MurmurError):
+    code = AgentClosed.code
+
+    def __init__(self, agent_id: str) -> None:
+        super().__init__(
+            f"Your orchestrator '{agent_id}' is closed until it runs again. Ask your user instead."
         )
 
 
@@ -86,11 +97,18 @@ async def applicable_policy(tx: Transaction, principal: Principal) -> Policy | N
     )
 
 
+async def takes_questions(tx: Transaction, policy: Policy) -> bool:
+    agent = await find(tx, policy.agent_id)
+    return agent is not None and agent.state != "closed"
+
+
 async def _held_policy(tx: Transaction, principal: Principal) -> Policy:
     """Locked apart from the choice, or a rotation under way would let a lesser policy win."""
     policy = await applicable_policy(tx, principal)
     if policy is None:
         raise NoOrchestrator
+    if not await takes_questions(tx, policy):
+        raise OrchestratorClosed(policy.agent_id)
     held = {"token_id": policy.orchestrator_token_id, "policy_id": policy.policy_id}
     if not (await tx.run(SQL.hold_token, **held) and await tx.run(SQL.hold_policy, **held)):
         raise Raced

@@ -1,17 +1,22 @@
-"""A pool of connections, served in order of arrival.
+"""A pool of connections whose lanes take turns, so that one tenant's queue delays no other.
 
-asyncpg's own spends a task, a proxy and two timers on each loan, a seventh of the cost of a send.
+asyncpg's own has one queue, and spends a task, a proxy and two timers on each loan.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from murmur.storage.connecting import Connection
 
 # None is the right to open a connection.
 Seat: TypeAlias = "Connection | None"
+
+
+class _Waiter(NamedTuple):
+    deadline: float
+    turn: "asyncio.Future[Seat]"
 
 
 class Pool:
@@ -24,12 +29,13 @@ class Pool:
         self._open: set[Connection] = set()
         # Taken from the end, so that few connections are opened and those stay warm.
         self._free: list[Seat] = [None] * size
-        self._waiting: deque[tuple[float, asyncio.Future[Seat]]] = deque()
+        # The next to be served is first. None is empty.
+        self._lanes: dict[str, deque[_Waiter]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    async def acquire(self) -> Connection:
+    async def acquire(self, lane: str) -> Connection:
         """Raises TimeoutError if no seat comes free in time, or the server does not answer."""
-        seat = self._free.pop() if self._free else await self._wait()
+        seat = self._free.pop() if self._free else await self._wait(lane)
         if seat is not None and not seat.is_closed():
             return seat
         try:
@@ -55,9 +61,10 @@ class Pool:
         for connection in list(self._open):
             self._drop(connection)
 
-    async def _wait(self) -> Seat:
+    async def _wait(self, lane: str) -> Seat:
         turn: asyncio.Future[Seat] = self._loop.create_future()
-        self._waiting.append((self._loop.time() + self._wait_seconds, turn))
+        waiter = _Waiter(self._loop.time() + self._wait_seconds, turn)
+        self._lanes.setdefault(lane, deque()).append(waiter)
         if self._timer is None:
             self._turn_away_overdue()
         try:
@@ -68,22 +75,29 @@ class Pool:
             raise
 
     def _hand_on(self, seat: Seat) -> None:
-        while self._waiting:
-            _, turn = self._waiting.popleft()
+        while self._lanes:
+            lane = next(iter(self._lanes))
+            waiting = self._lanes.pop(lane)
+            turn = waiting.popleft().turn
+            if waiting:
+                self._lanes[lane] = waiting
             if not turn.done():
                 turn.set_result(seat)
                 return
         self._free.insert(0 if seat is None else len(self._free), seat)
 
     def _turn_away_overdue(self) -> None:
-        """All wait equally long, so one timer, for the first in line, serves them all."""
-        self._timer = None
-        while self._waiting and self._waiting[0][0] <= self._loop.time():
-            _, turn = self._waiting.popleft()
-            if not turn.done():
-                turn.set_exception(TimeoutError())
-        if self._waiting:
-            self._timer = self._loop.call_at(self._waiting[0][0], self._turn_away_overdue)
+        """All wait equally long, so one timer, for the earliest, serves them all."""
+        self._timer, now = None, self._loop.time()
+        for lane, waiting in list(self._lanes.items()):
+            while waiting and waiting[0].deadline <= now:
+                if not (turn := waiting.popleft().turn).done():
+                    turn.set_exception(TimeoutError())
+            if not waiting:
+                del self._lanes[lane]
+        if self._lanes:
+            earliest = min(waiting[0].deadline for waiting in self._lanes.values())
+            self._timer = self._loop.call_at(earliest, self._turn_away_overdue)
 
     def _drop(self, connection: Connection) -> None:
         self._open.discard(connection)

@@ -70,16 +70,18 @@ class PostgresStore(Store):
         self.exchange = SignalExchange(database, self.signals, self._notify, self.poll, settings)
 
     @asynccontextmanager
-    async def single(self, tenant_id: str = NO_TENANT) -> AsyncIterator[Transaction]:
+    async def single(
+        self, tenant_id: str = NO_TENANT, *, lane: str = "upkeep"
+    ) -> AsyncIterator[Transaction]:
         """Statements that each commit alone, outside any tenant: for calling SQL functions."""
-        async with self._borrow() as connection:
+        async with self._borrow(lane) as connection:
             yield PostgresTransaction(connection, tenant_id, self.clock())
 
     async def shortcut(
         self, access: Access, shape: Callable[..., T], statement: Statement, **values: Value
     ) -> T | None:
         try:
-            async with self._borrow() as connection:
+            async with self._borrow(access.tenant_id) as connection:
                 tx = PostgresTransaction(connection, access.tenant_id, self.clock())
                 result = await tx.first(shape, statement, token_hash=access.token_hash, **values)
         except Raced:
@@ -116,7 +118,7 @@ class PostgresStore(Store):
         # Inlining a parsed UUID and hex digits lets both statements share a round trip.
         token = f"decode('{access.token_hash.hex()}', 'hex')" if access.token_hash else "NULL"
         opening = f"BEGIN; SELECT enter_tenant('{UUID(access.tenant_id)}', {token})"
-        async with self._borrow() as connection:
+        async with self._borrow(access.tenant_id) as connection:
             try:
                 await connection.execute(opening)
                 access.confirmed = True
@@ -131,10 +133,10 @@ class PostgresStore(Store):
             await connection.execute("COMMIT")
 
     @asynccontextmanager
-    async def _borrow(self) -> AsyncIterator[Connection]:
+    async def _borrow(self, lane: str) -> AsyncIterator[Connection]:
         """A pooled connection, with the driver's errors turned into ours."""
         try:
-            connection = await self._pool.acquire()
+            connection = await self._pool.acquire(lane)
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise Unavailable from error
         try:

@@ -48,11 +48,11 @@ class Authenticator:
             return None
         if hint.refresh_at <= now:
             hint.refresh_at = now + REFRESH_SECONDS
-            return await self.look_up(token_hash)
+            return await self.look_up(token_hash, hint.principal.tenant_id)
         return hint.principal, Access(hint.principal.tenant_id, token_hash)
 
-    async def look_up(self, token_hash: bytes) -> tuple[Principal, Access]:
-        async with self._store.single() as tx:
+    async def look_up(self, token_hash: bytes, lane: str = "strangers") -> tuple[Principal, Access]:
+        async with self._store.single(lane=lane) as tx:
             principal = await tx.first(Principal, SQL.authenticate, token_hash=token_hash)
         if principal is None:
             raise Unauthenticated
@@ -65,7 +65,7 @@ class Authenticator:
 
     async def confirm(self, access: Access) -> None:
         if not access.confirmed and access.token_hash is not None:
-            await self.look_up(access.token_hash)
+            await self.look_up(access.token_hash, access.tenant_id)
             access.confirmed = True
 
     def forget(self, secret: str) -> None:

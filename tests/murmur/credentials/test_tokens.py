@@ -52,6 +52,7 @@ async def test_a_personal_id_is_one_that_the_tenant_has(admin):
     first = await admin.token()
     await admin.bearing(first).join("ada")
     await admin.revoke_access_token(key_id=first["key_id"])
+    await admin.token()
     second = await admin.token(personal_id=first["personal_id"])
     assert (await admin.bearing(second).send("ada", "ada"))["status"] == "stored"
     assert await listed(admin, first) is None
@@ -191,3 +192,13 @@ async def test_an_administrator_can_replace_its_own_token_at_once(admin, tenant)
     rotated = await admin.rotate_access_token(key_id=tenant.owner.key_id, grace_seconds=0)
     assert await status_of(admin.mcp) == 401
     assert await admin.administering(rotated["token"]).actions() == ["access_token.rotate"]
+
+
+async def test_a_token_whose_successor_was_revoked_can_be_rotated_again(admin, agent):
+    old = await admin.orchestrator("boss")
+    await admin.appoint(old)
+    lost = (await admin.rotate_access_token(key_id=old["key_id"]))["token"]
+    await admin.revoke_access_token(key_id=lost["key_id"])
+    await admin.token()
+    assert (await admin.rotate_access_token(key_id=old["key_id"]))["token"]["expires_at"] is None
+    assert (await agent.get_orchestrator())["orchestrator"]["agent_id"] == "boss"

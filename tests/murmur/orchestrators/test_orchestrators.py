@@ -165,3 +165,13 @@ async def test_retention_keeps_an_id_that_a_live_token_holds(admin, agent, boss,
     clock.advance(2 * DAY)
     await sweep(replica.store, Access(boss["tenant_id"]), replica.service.settings)
     await agent.join("boss")
+
+
+async def test_a_closed_orchestrator_sends_the_asker_to_its_user(admin, agent, boss):
+    await admin.appoint(boss)
+    await admin.mcp.retire("boss", "session_end")
+    with refused("agent_closed", "Ask your user"):
+        await ask(agent)
+    assert (await agent.hook_event(agent_id="ada", event="session_start"))[
+        "orchestrator_id"
+    ] is None

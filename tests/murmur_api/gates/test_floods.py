@@ -61,8 +61,8 @@ async def test_rates_of_a_credential_and_of_its_tenant(agent, admin, neighbour, 
     flood = await asyncio.gather(*(status_of(agent) for _ in range(60)))
     assert (flood.count(200), flood.count(429)) == (20, 40)
     assert [await status_of(admin.mcp) for _ in range(6)] == [200] * 5 + [429]
-    refusal = await admin.post("list_access_tokens", {})
-    assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "60")
+    assert (await admin.mcp.post("ping")).headers["retry-after"] == "60"
+    assert await admin.revoke_access_token(key_id="12345678") == {"revoked": False}
     assert await neighbour.send("ada", "ada")
     clock.advance(MINUTE)
     assert await status_of(agent) == 200
@@ -76,7 +76,7 @@ async def test_request_slots(agent, admin, neighbour, anyone):
         assert_overloaded(await agent.post("ping"), "This credential")
         async with stalled(admin.mcp, 1):
             assert_overloaded(await admin.mcp.post("ping"), "The tenant")
-            assert (await admin.post("list_access_tokens", {})).status_code == 503
+            assert await admin.list_access_tokens()
             async with stalled(agent, 2, "/setup/mcp"):
                 assert_overloaded(await anyone.post("/setup/mcp", json={}), "The public")
                 assert (await anyone.post("/v1/tenants", json={})).headers["retry-after"] == "60"

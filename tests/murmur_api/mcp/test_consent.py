@@ -184,6 +184,23 @@ async def test_2025_an_abandoned_prompt_frees_the_session(session, admin, databa
     await eventually(none_is_pending)
 
 
+async def test_2025_answering_a_dead_replicas_prompt_frees_the_session(
+    session, admin, database, tenant
+):
+    async with prompted(admin) as (prompt, ending):
+        left = await database.value(
+            "SELECT approvals FROM approvals WHERE tenant_id = $1", tenant.tenant_id
+        )
+        await answer(admin, prompt, {"action": "cancel"})
+        with refused("not_approved"):
+            await ending()
+    # As a replica that was killed would have left it.
+    await database.rows("INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7)", *left)
+    await answer(admin, prompt, {"action": "cancel"})
+    async with prompted(admin) as (again, _):
+        assert again["method"] == "elicitation/create"
+
+
 async def test_2026_works_once_at_any_replica(admin, elsewhere, tokens_made):
     approved = repetition(await call_in_2026(admin))
     assert await tokens_made() == 0

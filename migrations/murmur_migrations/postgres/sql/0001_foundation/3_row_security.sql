@@ -31,7 +31,7 @@ CALL open_to_tenant('onboardings', 'SELECT, UPDATE (reached, audited), DELETE');
 CALL open_to_tenant('access_tokens',
     'SELECT, INSERT, UPDATE (expires_at, revoked_at, successor_token_id), DELETE');
 CALL open_to_tenant('orchestrator_policies', 'SELECT, INSERT, UPDATE, DELETE');
-CALL open_to_tenant('approvals', 'SELECT, INSERT, UPDATE (accepted), DELETE');
+CALL open_to_tenant('approvals', 'SELECT, INSERT, UPDATE (accepted, connection_id), DELETE');
 CALL open_to_tenant('authorization_codes', 'SELECT, INSERT, DELETE');
 CALL open_to_tenant('tenant_audit', 'SELECT, INSERT');
 CALL open_to_tenant('agents', 'SELECT, INSERT, UPDATE, DELETE');

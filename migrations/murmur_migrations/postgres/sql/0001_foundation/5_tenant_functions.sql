@@ -21,9 +21,12 @@ BEGIN
     END IF;
 END $$;
 
+-- A line that is being rotated is kept whole until the grace is over.
 CREATE FUNCTION delete_dead_tokens(tenant uuid) RETURNS void LANGUAGE sql AS $$
     DELETE FROM access_tokens t
-    WHERE tenant_id = tenant AND NOT is_live(revoked_at, expires_at) AND successor_token_id IS NULL
+    WHERE tenant_id = tenant AND NOT is_live(revoked_at, expires_at)
+      AND lineage_id NOT IN (SELECT lineage_id FROM access_tokens
+                             WHERE tenant_id = tenant AND successor_token_id IS NOT NULL)
       AND NOT EXISTS (SELECT FROM orchestrator_policies p
                       WHERE p.tenant_id = tenant AND p.orchestrator_token_id = t.token_id)
 $$;

@@ -67,7 +67,8 @@ BEGIN
         RETURN founded;
     END IF;
 
-    IF state.signup_closed OR NOT is_open OR state.tenant_count >= most_tenants THEN
+    IF state.signup_closed OR NOT is_open OR state.tenant_count >= most_tenants
+       OR storage_is_full() OR state.operator_audit_count >= state.operator_audit_limit THEN
         RAISE 'This service takes no new tenants at present. Ask its operator for one.'
         USING ERRCODE = 'MU503';
     END IF;
