@@ -3,7 +3,6 @@
 Its bytes depend on the files alone, so every replica of one image publishes the same digest.
 """
 
-import base64
 import hashlib
 import io
 import zipfile
@@ -13,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from murmur.revision import build_revision
+from murmur.tenancy.tokens import unpadded
 from murmur.version import __version__
 
 PACKAGES = (
@@ -69,4 +69,4 @@ def _sources(package: str) -> dict[str, bytes]:
 
 
 def _digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    return unpadded(hashlib.sha256(content).digest())

@@ -98,9 +98,7 @@ def mcp(*, client: str | None = None, tools: ToolList | None = None) -> None:
 
 
 @app.command(sort_key=6)
-def hook(
-    event: str, client: str, /, *flags: Annotated[str, Parameter(allow_leading_hyphen=True)]
-) -> None:
+def hook(event: str, client: str, /, *flags: Verbatim) -> None:
     """Handle a host's hook event, as `murmur-hook` does.
 
     Parameters

@@ -29,7 +29,7 @@ def api(port: int | None, workers: int) -> None:
             log.info("api.ready", url=local_origin(listener), workers=workers)
 
         async def supervise() -> None:
-            async with running(*api_programs(listener, workers, {})):
+            async with running(*api_programs(settings, listener, workers, {})):
                 announce()
                 await forever()
 
@@ -43,7 +43,11 @@ def worker() -> None:
 
 
 def api_programs(
-    listener: socket.socket, workers: int, variables: Mapping[str, str], records: Path | None = None
+    settings: Settings,
+    listener: socket.socket,
+    workers: int,
+    variables: Mapping[str, str],
+    records: Path | None = None,
 ) -> list[Program]:
     return [
         Program(
@@ -52,7 +56,7 @@ def api_programs(
             environment=_environment(variables),
             inherited=[listener.fileno()],
             record=records and records / f"api-{number}.json",
-            stop_seconds=Program.stop_seconds + load_settings().drain_seconds,
+            stop_seconds=Program.stop_seconds + settings.drain_seconds,
         )
         for number in range(workers)
     ]

@@ -35,7 +35,7 @@ async def _serve(settings: Settings, home: Home, port: int, workers: int) -> Non
     await clear_leftovers(home.records)
     with listen(settings.http_host, port) as listener:
         async with _servers(settings, home, listener) as (variables, facts):
-            apis = api_programs(listener, workers, variables, home.records)
+            apis = api_programs(settings, listener, workers, variables, home.records)
             async with running(*apis, worker_program(variables, home.records)):
                 with home.announcing(facts):
                     print(_welcome(facts, home), flush=True)

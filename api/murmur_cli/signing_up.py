@@ -44,9 +44,10 @@ def signup(slug: str, name: str, url: str | None, directory: Path | None) -> Non
 
 def _wanted(slug: str, name: str) -> NewTenant:
     given = {"slug": slug, "display_name": name}
-    if "slug" in NewTenant.faulty_fields(given):
+    faulty = NewTenant.faulty_fields(given)
+    if "slug" in faulty:
         raise InvalidArgument("--slug takes 3 to 64 lowercase letters, digits and inner hyphens.")
-    if NewTenant.faulty_fields(given):
+    if faulty:
         raise InvalidArgument("--name takes 1 to 200 characters.")
     return NewTenant.read(given)
 

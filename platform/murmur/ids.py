@@ -1,7 +1,9 @@
-"""Random UUIDs as text. A send needs three, and uuid4 makes a system call for each."""
+"""UUIDs: making random ones, and reading a caller's."""
 
 import os
+from uuid import UUID
 
+# A send needs three, and uuid4 makes a system call for each.
 BATCH = 256
 
 _ready: list[str] = []
@@ -12,6 +14,14 @@ def new_id() -> str:
         digits = os.urandom(16 * BATCH).hex()
         _ready.extend(_as_version_4(digits[at : at + 32]) for at in range(0, len(digits), 32))
     return _ready.pop()
+
+
+def id_or_nil(text: str) -> UUID:
+    """What is no UUID names no row, and so fares like any other unknown id."""
+    try:
+        return UUID(text)
+    except ValueError:
+        return UUID(int=0)
 
 
 def _as_version_4(digits: str) -> str:

@@ -34,6 +34,11 @@ def cancelling_topic(connection_id: str, request_id: object) -> str:
     return f"cancel:{connection_id}:{digest[:16]}"
 
 
+def abandoning_topics(connection_id: str, request_id: object) -> list[str]:
+    """A client gives a request up by ending its session, or by cancelling it."""
+    return [ending_topic(connection_id), cancelling_topic(connection_id, request_id)]
+
+
 async def unless_abandoned(
     work: Coroutine[None, None, T], exchange: Exchange, call: Call, topics: Iterable[str]
 ) -> T | None:

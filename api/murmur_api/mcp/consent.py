@@ -15,7 +15,7 @@ from murmur.consent.prompts import (
 )
 from murmur.tools.call import Call
 from murmur_api.exchange import Exchange
-from murmur_api.mcp.abandonment import cancelling_topic, ending_topic, unless_abandoned
+from murmur_api.mcp.abandonment import abandoning_topics, unless_abandoned
 from murmur_api.mcp.connections import Claims
 from murmur_mcp.dispatch import Reply
 from murmur_mcp.messages import Message, encode
@@ -56,10 +56,7 @@ class Elicitation:
         offer = await approvals.offer(self.call, prompt)
         request_id = f"{ID_PREFIX}{offer.approval_id}"
         await self.exchange.event(encode(id=request_id, method=ELICIT, params=_form(offer)))
-        topics = [
-            ending_topic(connection_id),
-            cancelling_topic(connection_id, self.message.request_id),
-        ]
+        topics = abandoning_topics(connection_id, self.message.request_id)
         answering = approvals.await_answer(self.call, offer.approval_id)
         answer = await unless_abandoned(answering, self.exchange, self.call, topics)
         if answer is None:

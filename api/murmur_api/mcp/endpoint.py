@@ -12,6 +12,7 @@ from murmur.tools.tool import Trait
 from murmur_api.exchange import Exchange
 from murmur_api.gates.entrance import Entrance, Visitor
 from murmur_api.mcp.abandonment import (
+    abandoning_topics,
     cancelling_topic,
     ending_topic,
     new_stream_topic,
@@ -100,12 +101,7 @@ class Endpoint:
         registry, protocol = self._service.registry, protocol_of(exchange, message, claims)
         if message.stays_open(registry):
             self._entrance.turn_into_stream(visitor)
-            topics = []
-            if claims:
-                topics = [
-                    ending_topic(claims.jti),
-                    cancelling_topic(claims.jti, message.request_id),
-                ]
+            topics = abandoning_topics(claims.jti, message.request_id) if claims else []
             replying = self._dispatcher.reply(call, message, protocol, exchange.event)
             return await unless_abandoned(replying, exchange, call, topics)
         if registry.has_trait(message.tool, Trait.CONSENT):

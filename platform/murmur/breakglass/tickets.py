@@ -1,9 +1,9 @@
 """Tickets: leave for one action, once. The database's functions hold the rules."""
 
 from dataclasses import dataclass
-from uuid import UUID
 
 from murmur.errors import InvalidArgument
+from murmur.ids import id_or_nil
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.tokens import Token, hash_of
@@ -99,8 +99,4 @@ async def settle(tx: Transaction, ticket_id: str, run_id: str, decision: str) ->
 
 
 def _as_id(pasted: str) -> str:
-    """What is no UUID names no ticket, and is audited like any other unknown one."""
-    try:
-        return str(UUID(pasted.strip()))
-    except ValueError:
-        return str(UUID(int=0))
+    return str(id_or_nil(pasted.strip()))

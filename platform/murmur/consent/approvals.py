@@ -1,12 +1,13 @@
 """Pending approvals. They are rows, since the answer may reach any replica."""
 
 from dataclasses import dataclass
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from piccolo.custom_types import Combinable
 
 from murmur.clock import SECOND
 from murmur.consent.prompts import NotApproved, Offer, Prompt
+from murmur.ids import id_or_nil
 from murmur.storage import control
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.tables import Approvals
@@ -115,10 +116,7 @@ async def _make_room(tx: Transaction, call: Call) -> None:
 
 
 def _own(call: Call, approval_id: str) -> Combinable:
-    try:
-        wanted = UUID(approval_id)
-    except ValueError:
-        wanted = UUID(int=0)
+    wanted = id_or_nil(approval_id)
     return (Approvals.approval_id == wanted) & (Approvals.token_id == call.principal.token_id)
 
 

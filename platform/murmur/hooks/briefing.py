@@ -7,6 +7,7 @@ from murmur.agents.registration import register_in
 from murmur.hooks.models import Briefing, HookEvent
 from murmur.hooks.peeking import SQL, peek
 from murmur.orchestrators.asking import applicable_policy, takes_questions
+from murmur.storage.transaction import Transaction
 from murmur.tools.call import Call
 
 NOTICES_COUNTED = 100
@@ -31,17 +32,20 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             notices = await tx.number(
                 SQL.open_notices, repository=agent.repository, most=NOTICES_COUNTED
             )
-        is_hosted = "get_orchestrator" in call.service.registry
-        policy = await applicable_policy(tx, call.principal) if is_start and is_hosted else None
         return Briefing(
             generation=agent.generation,
             unread=await peek(tx, agent, request.after_sequence),
             open_notices=notices,
             authority=agent.authority,
-            orchestrator_id=policy.agent_id
-            if policy and await takes_questions(tx, policy)
-            else None,
+            orchestrator_id=await _orchestrator_id(tx, call) if is_start else None,
         )
+
+
+async def _orchestrator_id(tx: Transaction, call: Call) -> str | None:
+    if "get_orchestrator" not in call.service.registry:
+        return None
+    policy = await applicable_policy(tx, call.principal)
+    return policy.agent_id if policy and await takes_questions(tx, policy) else None
 
 
 def _is_as_registered(agent: Identity, request: HookEvent) -> bool:

@@ -74,8 +74,7 @@ class Authenticator:
 
 async def signing_key(store: PostgresStore) -> bytes:
     async with store.single() as tx:
-        (key,) = await tx.column(bytes, SQL.signing_key)
-    return key
+        return await tx.value(bytes, SQL.signing_key)
 
 
 def presented_hash(secret: str) -> bytes:

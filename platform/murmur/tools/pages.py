@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from murmur.errors import InvalidCursor, Unavailable
+from murmur.tenancy.tokens import unpadded
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ def fitting(rows: Sequence[T], limit: int, estimate: Callable[[T], int]) -> Sequ
 
 def write_cursor(*position: str) -> str:
     text = json.dumps(position, separators=(",", ":"))
-    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+    return unpadded(text.encode())
 
 
 def read_cursor(cursor: str, position: TypeAdapter[T]) -> T:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn, Self
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator
 
 from murmur.errors import InvalidArgument
 from murmur_endpoint.daemon import wire
@@ -81,7 +81,7 @@ class Invocation:
         arguments, default_name, environment, directory, parent_pid, deadline, stdin = raw
         try:
             event = HostEvent.model_validate(json.loads(stdin.strip() or b"{}"))
-        except (ValueError, ValidationError, RecursionError):
+        except (ValueError, RecursionError):
             raise InvalidArgument("stdin is not a JSON object") from None
         return cls(
             name=event.hook_event_name or default_name or "SessionStart",

@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,9 +43,9 @@ def _texts_in(diff: list[str], sign: str) -> set[str]:
 
 
 class Plan:
-    def __init__(self, created: Iterable[str] = ()) -> None:
+    def __init__(self) -> None:
         # What setup has made, in this run or an earlier one.
-        self.created = set(created)
+        self.created = set[str]()
         self._files: dict[Path, Change] = {}
 
     def read(self, path: Path) -> str:
