@@ -12,6 +12,8 @@ from murmur.settings import load_settings
         ("MURMUR_PUBLIC_ORIGIN", "https://example.com/path"),
         ("MURMUR_RELEASE_URL", "ftp://secret@example.com"),
         ("MURMUR_TEMPORAL_ADDRESS", "127.0.0.1:99999"),
+        ("MURMUR_OAUTH_ALLOWED_REDIRECT_URIS", "http://chat.example/back"),
+        ("MURMUR_OAUTH_ALLOWED_REDIRECT_URIS", "https://chat.example/back#part"),
         ("PORT", "70000"),
     ],
 )

@@ -1,8 +1,11 @@
 import json
+import os
+import threading
 
 import pytest
 
 from murmur.errors import InvalidArgument
+from murmur_cli import terminal as asking
 from murmur_cli.administering import read_arguments
 from tests.support.processes import assert_refused_in_one_line
 from tests.support.terminals import on_a_terminal, typed
@@ -33,6 +36,21 @@ async def test_nothing_else_does_nor_the_word_typed_ahead(machine, admin):
         terminal.type("yes")
         status, screen = await terminal.ending()
     assert (status, "Nothing was changed" in screen, await admin.actions()) == (1, True, [])
+
+
+def test_silence_approves_nothing(monkeypatch, capsys):
+    assert asking.ANSWER_SECONDS == 110
+    monkeypatch.setattr(asking, "ANSWER_SECONDS", 0.05)
+    keyboard, console = os.openpty()
+    threads = set(threading.enumerate())
+    with os.fdopen(console) as stdin, os.fdopen(keyboard, "wb"):
+        monkeypatch.setattr("sys.stdin", stdin)
+        assert not asking.person_approves("Proceed?")
+        # The reader is still waiting, and would fail if the terminal closed under it.
+        os.write(keyboard, b"\n")
+        for reader in set(threading.enumerate()) - threads:
+            reader.join()
+    assert "Type approve within 0.05 s" in capsys.readouterr().err
 
 
 async def test_listing_and_reading_ask_nothing(machine):

@@ -124,6 +124,17 @@ async def test_stdout_is_only_protocol_and_closing_stdin_ends_it(machine, neighb
     assert last["result"]["structuredContent"]["agent"]["metadata"]["client"] == "fancy-editor"
 
 
+@pytest.mark.parametrize(
+    ("variables", "client"),
+    [({"CLAUDECODE": "1"}, "claude"), ({"CLAUDECODE": "1", "MURMUR_CLIENT": "Mine"}, "mine")],
+)
+async def test_murmur_mcp_is_the_same_server_and_knows_its_host(machine, variables, client):
+    stdin = lines(tool_call("register_agent", agent_id="ada"))
+    finished = await machine.run("murmur", "mcp", stdin=stdin, **variables)
+    (answer,) = (each for each in map(json.loads, finished.stdout.splitlines()) if "id" in each)
+    assert answer["result"]["structuredContent"]["agent"]["metadata"]["client"] == client
+
+
 async def test_a_cancelled_wait_takes_no_mail(machine, neighbour):
     await neighbour.join("ada")
     server = await machine.start("murmur-mcp")

@@ -6,6 +6,7 @@ from temporalio.service import RPCError
 from murmur_activities import contracts
 from murmur_activities.contracts import RetentionInput
 from murmur_cli.working import build_worker
+from murmur_embedded.postgres import SUPERUSER
 from tests.support.histories import save_if_asked
 from tests.support.lifecycles import is_running
 from tests.support.teams import Team
@@ -63,6 +64,32 @@ async def test_a_run_visits_only_tenants_with_something_due(platform, pytestconf
     assert (await first.describe()).status.name == "CONTINUED_AS_NEW"
     await save_if_asked(pytestconfig, "retention-continued", first)
     await save_if_asked(pytestconfig, "retention-finished", run)
+
+
+GRANTS = """
+    WITH ends (moment) AS (VALUES (now() - interval '31 days'), (now() + interval '1 hour')),
+    millis (moment) AS (SELECT extract(epoch FROM moment) * 1000 FROM ends),
+    asked AS (
+        INSERT INTO approvals (tenant_id, approval_id, token_id, request_digest, expires_at)
+        SELECT gen_random_uuid(), gen_random_uuid(), gen_random_uuid(), '', moment FROM millis
+    ),
+    authorized AS (
+        INSERT INTO authorization_codes SELECT gen_random_uuid(), '', '', moment FROM millis
+    )
+    INSERT INTO tickets (action, reason, expires_at)
+    SELECT 'close_signup', 'A test', moment FROM ends
+    UNION ALL SELECT 'close_signup', 'Expired, and still on record', now() - interval '29 days'
+"""
+
+
+async def test_a_run_deletes_expired_approvals_and_codes_and_old_tickets(platform):
+    await platform.database.rows(GRANTS, role=SUPERUSER)
+    async with build_worker(platform.team.store, platform.client, platform.settings):
+        await platform.client.execute_workflow(
+            contracts.RETENTION, RetentionInput(), id="grants", task_queue=contracts.TASK_QUEUE
+        )
+    for table, left in [("approvals", 1), ("authorization_codes", 1), ("tickets", 2)]:
+        assert await platform.database.value(f"SELECT count(*) FROM {table}") == left
 
 
 @pytest.mark.settings(retention_interval_seconds=1, lease_seconds=3, dormancy_seconds=3600)

@@ -39,6 +39,16 @@ async def test_a_token_is_shown_once_with_its_bindings(admin, tenant):
     assert (await listed(admin, token))["last_used_at"] is not None
 
 
+@pytest.mark.parametrize(("minutes", "moves"), [(4, False), (5, True)])
+async def test_the_last_use_moves_at_most_every_five_minutes(admin, database, minutes, moves):
+    token = await admin.token()
+    backdate = "UPDATE access_tokens SET last_used_at = now() - $2::interval WHERE key_id = $1"
+    await database.rows(backdate, token["key_id"], timedelta(minutes=minutes))
+    before = (await listed(admin, token))["last_used_at"]
+    assert await status_of(admin.bearing(token)) == 200
+    assert ((await listed(admin, token))["last_used_at"] > before) == moves
+
+
 @pytest.mark.parametrize(
     "expiry",
     ["2020-01-01T00:00:00Z", "2131-01-01T00:00:00", "9999-12-31T23:59:59-12:00", "soon", 5],

@@ -22,6 +22,11 @@ async def test_health_and_version_need_no_token(replica, plain_agent):
     assert re.fullmatch("[0-9a-f]{40}", version["revision"])
 
 
+@pytest.mark.settings(release_revision="a" * 40)
+async def test_a_set_revision_outranks_the_builds(anyone):
+    assert (await anyone.get("/version")).json()["revision"] == "a" * 40
+
+
 @pytest.mark.parametrize(
     ("method", "path", "status"),
     [

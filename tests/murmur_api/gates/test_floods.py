@@ -8,6 +8,7 @@ import pytest
 
 from murmur.clock import MINUTE
 from murmur.tenancy.tokens import Token
+from murmur_mcp.dispatch import Dispatcher
 from tests.support.administration import status_of
 from tests.support.replicas import MODERN, sdk_agent
 from tests.support.teams import contents
@@ -66,6 +67,26 @@ async def test_rates_of_a_credential_and_of_its_tenant(agent, admin, neighbour, 
     assert await neighbour.send("ada", "ada")
     clock.advance(MINUTE)
     assert await status_of(agent) == 200
+
+
+@pytest.mark.settings(max_active_requests_per_principal=1)
+async def test_a_call_whose_client_has_left_holds_its_slot_until_it_ends(agent, monkeypatch):
+    begun, may_end, reply = asyncio.Event(), asyncio.Event(), Dispatcher.reply
+
+    async def slow_reply(*arguments):
+        if not begun.is_set():
+            begun.set()
+            await may_end.wait()
+        return await reply(*arguments)
+
+    monkeypatch.setattr(Dispatcher, "reply", slow_reply)
+    calling = asyncio.create_task(agent.list_agents())
+    await soon(begun.wait())
+    calling.cancel()
+    await asyncio.wait([calling])
+    assert_overloaded(await agent.post("ping"), "This credential")
+    may_end.set()
+    await until_served(agent)
 
 
 @pytest.mark.settings(

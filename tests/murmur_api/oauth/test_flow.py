@@ -8,8 +8,10 @@ import pytest
 from authlib.integrations.requests_client import OAuth2Session, OAuthError
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
-from murmur.connectors.codes import KNOWN_CALLBACKS, codes_per_minute
+from murmur.connectors.codes import KNOWN_CALLBACKS, Terms, codes_per_minute, issue_code
+from murmur.errors import Unavailable
 from murmur.settings import Settings
+from murmur.storage.postgres import open_postgres
 from tests.support.administration import status_of
 
 CHATGPT, GROK = KNOWN_CALLBACKS
@@ -156,10 +158,29 @@ async def test_other_faults_go_back_to_the_callback(authorize, replica, changes,
     assert "code" not in answer
 
 
+async def test_a_state_over_512_characters_is_refused_and_not_echoed(authorize):
+    assert (await authorize(state="s" * 512))["state"] == "s" * 512
+    answer = await authorize(state="s" * 513)
+    assert (answer["error"], answer.keys() & {"state", "code"}) == ("invalid_request", set())
+
+
 @pytest.mark.settings(oauth_authorization_rate_limit_per_minute=1)
 async def test_authorizations_are_limited(authorize):
     assert "code" in await authorize()
     assert (await authorize())["error"] == "temporarily_unavailable"
+
+
+async def test_a_full_pool_has_room_again_once_its_codes_expire(own_database, clock):
+    settings = Settings(database_url=own_database.url(), oauth_max_authorization_codes=8)
+    terms = Terms("issuer", CHATGPT, "resource", "challenge")
+    async with open_postgres(settings, clock) as store:
+        for _ in range(8):
+            await issue_code(store, settings, terms)
+        with pytest.raises(Unavailable, match="Too many authorizations"):
+            await issue_code(store, settings, terms)
+        clock.advance(300_000)
+        await issue_code(store, settings, terms)
+    assert await own_database.value("SELECT count(*) FROM authorization_codes") == 1
 
 
 def test_the_rate_is_lowered_if_it_could_fill_the_pool():

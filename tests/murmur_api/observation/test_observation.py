@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import hashlib
+from unittest.mock import patch
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -8,6 +9,7 @@ from structlog.testing import capture_logs
 
 from murmur.settings import Settings
 from murmur_api.exchange import Exchange
+from murmur_api.observation import traces
 from murmur_embedded.ports import accepts_connections, free_ports
 from tests.support.administration import status_of
 from tests.support.forwarding import forwarded
@@ -36,6 +38,8 @@ async def test_a_process_logs_and_traces_each_request(
     api = await commands.api(
         database_url=database.url(),
         environment="test",
+        region="north",
+        commit_sha="abc123",
         telemetry_enabled=1,
         otel_exporter_otlp_traces_endpoint=collector.traces_url,
     )
@@ -49,6 +53,7 @@ async def test_a_process_logs_and_traces_each_request(
     health, _, line = api.logged(COMPLETED)
     session_hash = base64.urlsafe_b64encode(hashlib.sha256(session_id.encode()).digest())[:22]
     holds(line, severity="INFO", service="murmur-api", environment="test", runtime="python")
+    holds(line, region="north", commit_sha="abc123")
     holds(line, request_id=answer.headers["x-request-id"], client_request_id="theirs-1")
     holds(line, http_method="POST", http_route="/mcp", http_status_code=200, outcome="success")
     holds(line, mcp_method="tools/call", mcp_tool="list_agents", response_finish="complete")
@@ -60,6 +65,15 @@ async def test_a_process_logs_and_traces_each_request(
     _, span = collector.spans()
     assert (span.name, span.parent_span_id, health["trace_id"]) == ("POST /mcp", b"", None)
     assert span.trace_id.hex() == line["trace_id"] != INBOUND_TRACE
+
+
+def test_the_export_timeout_reaches_the_exporter(collector):
+    settings = Settings(
+        otel_exporter_otlp_traces_endpoint=collector.traces_url, telemetry_export_timeout_ms=250
+    )
+    with patch.object(traces, "OTLPSpanExporter", wraps=traces.OTLPSpanExporter) as exporter:
+        traces.Traces(settings)
+    exporter.assert_called_once_with(collector.traces_url, timeout=0.25)
 
 
 async def test_logs_can_be_off(commands, database, plain_agent):
@@ -75,6 +89,24 @@ def test_bad_telemetry_settings_are_named(database):
     without_endpoint = run_murmur(*api, database_url=database.url(), telemetry_enabled=1)
     assert_refused_in_one_line(without_endpoint, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     assert_refused_in_one_line(run_murmur(*api, sentry_dsn="nonsense"), "SENTRY_DSN")
+
+
+@pytest.mark.settings(max_subscriptions_per_connection=1)
+async def test_a_line_says_whether_the_session_had_room(agent):
+    await agent.join("ada")
+    await agent.join("bob")
+    await agent.initialize()
+    with capture_logs() as lines:
+
+        def subscribing():
+            return [line for line in lines if line.get("mcp_method") == "resources/subscribe"]
+
+        for name in ("ada", "bob"):
+            await agent.post("resources/subscribe", {"uri": f"murmur://inbox/{name}"})
+        await eventually(lambda: len(subscribing()) == 2)
+    first, second = subscribing()
+    holds(first, session_capacity="allowed", session_capacity_scope=None)
+    holds(second, session_capacity="rejected", session_capacity_scope="connection")
 
 
 @pytest.mark.settings(rate_limit_per_minute=4, max_stream_lifetime_ms=500)

@@ -84,6 +84,13 @@ async def test_a_recorded_session(machine, store, client, daemon):
     assert contents(await peer.get_messages(agent_id=me)) == ["peer's words"]
 
 
+async def test_the_role_and_the_model_are_registered(machine, neighbour):
+    start = event("SessionStart", machine.home, model="big-1")
+    me = agent_id_in(await machine.hook(start, MURMUR_ROLE="reviewer"))
+    metadata = (await neighbour.agent(me))["metadata"]
+    assert (metadata["role"], metadata["model"]) == ("reviewer", "big-1")
+
+
 async def test_a_session_that_moves_or_is_resumed_is_the_same_agent(machine, neighbour):
     root, elsewhere = machine.repository(), machine.repository("other", None)
     me = agent_id_in(await machine.hook(event("SessionStart", root / "sub")))

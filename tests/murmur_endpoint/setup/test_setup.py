@@ -185,11 +185,13 @@ def test_hooks_are_changed_where_they_stand(machine, murmur):
 
 def test_an_entry_for_the_same_server_is_refreshed(machine, murmur):
     stale = {"authorization": "Bearer old", "X-MURMUR-BRANCH": "old", "X-Team": "kept"}
-    existing = {"type": "http", "url": URL, "required": True, "headers": stale}
+    timeouts = {"startup_timeout_ms": 1, "operation_timeout_ms": 2}
+    existing = {"type": "http", "url": URL, "required": True, "headers": stale, **timeouts}
     machine.write(".fx/mcp.json", json.dumps({"mcpServers": {"murmur": existing}}))
     murmur(*HOSTED, "--tools", "core")
     assert list(machine.json(".fx/mcp.json")) == ["mcp"]
     assert entry(machine, "fx")["required"] is True
+    assert entry(machine, "fx").items() >= timeouts.items()
     expected = {"X-Team": "kept", "X-Murmur-Client": "fx", "X-Murmur-Tools": "core"}
     assert entry(machine, "fx")["headers"] == expected
 
