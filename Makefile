@@ -39,6 +39,8 @@ reference: install
 
 benchmark: install
 	$(BIN)/python -m loadtests.sends
+	$(BIN)/python -m loadtests.teamwork
+	$(BIN)/python -m loadtests.growth
 	$(BIN)/python -m loadtests.hooks
 	$(BIN)/python -m loadtests.local_sends
 

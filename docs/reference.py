@@ -30,7 +30,8 @@ TRAITS = {
 
 def tools_page() -> Iterator[str]:
     yield "# Tools\n"
-    yield "Made from the registry by `make reference`. [Messaging](messaging.md) has the rules."
+    yield "Made from the registry by `make reference`. [Messaging](messaging.md) and"
+    yield "[Teamwork](teamwork.md) have the rules."
     yield "A result field marked `?` may be null, and one in brackets may be left out.\n"
     records: dict[str, Schema] = {}
     for tool in HOSTED_CATALOG:

@@ -13,7 +13,9 @@ from pathlib import Path
 import psutil
 
 from loadtests.servers import murmur_serve, own_environment
+from murmur.agents.models import Registered
 from murmur.inbox.models import Sent
+from murmur.whispers.models import Posted
 from murmur_endpoint.clients import Client, Clients
 from murmur_endpoint.daemon import control
 from murmur_endpoint.variables import Surroundings
@@ -22,6 +24,8 @@ RUNS = 200
 HOOK = str(Path(sys.executable).with_name("murmur-hook"))
 BARE = [sys.executable, "-c", "pass"]
 AGENT = "benchmarked"
+PEER = "peer"
+UNPACED = {"MURMUR_SIGNAL_INTERVAL_SECONDS": "0"}
 
 
 def run(command: list[str], event: str, around: Surroundings) -> tuple[float, bytes]:
@@ -48,26 +52,31 @@ async def daemon_pid(around: Surroundings) -> int:
 
 
 async def compare(name: str, flags: list[str], peer: Client, around: Surroundings) -> None:
-    """They take turns. Mail comes before every tenth look, and each look must notice if it did."""
+    """They take turns. Mail and a signal come before every tenth look, which must notice them."""
     hook = [HOOK, "--client", "claude", *flags]
     run(hook, "SessionStart", around)
     await daemon_pid(around)
     run(hook, "PostToolUse", around)
+    await peer.call("register_agent", Registered, agent_id=PEER)
     hook_times, bare_times = [], []
     for number in range(RUNS):
         if has_mail := number % 10 == 0:
             await peer.call("send_message", Sent, sender_id=AGENT, recipient_id=AGENT, content="x")
+            await peer.call("post_signal", Posted, agent_id=PEER, content="busy", scope="team")
         bare_times.append(run(BARE, "", around)[0])
         milliseconds, printed = run(hook, "PostToolUse", around)
-        if (b"unread" in printed) != has_mail:
-            raise RuntimeError("the hook did not look at the inbox")
+        if not (b"unread" in printed) == (b"busy" in printed) == has_mail:
+            raise RuntimeError("the hook did not look at the inbox and the whispers")
         hook_times.append(milliseconds)
     ours, bare = statistics.median(hook_times), statistics.median(bare_times)
     print(f"{name} hook: {ours:.1f} ms, bare Python {bare:.1f} ms, ratio {ours / bare:.2f}")
 
 
 async def benchmark(folder: Path) -> None:
-    async with murmur_serve(folder) as murmur, aclosing(Clients(sweeps=False)) as clients:
+    async with (
+        murmur_serve(folder, **UNPACED) as murmur,
+        aclosing(Clients(sweeps=False)) as clients,
+    ):
         environment = own_environment(
             MURMUR_ALIAS=AGENT,
             MURMUR_API_TOKEN=murmur.token,
@@ -75,6 +84,9 @@ async def benchmark(folder: Path) -> None:
             MURMUR_DATABASE_URL=f"sqlite:{folder / 'messages.db'}",
             XDG_RUNTIME_DIR=str(folder),
             CLAUDE_ENV_FILE="",
+            TMUX="",
+            MURMUR_SIGNALS_RECEIVE="on",
+            **UNPACED,
         )
         around, url = Surroundings.of(environment, folder), f"{murmur.facts.url}/mcp"
         try:

@@ -13,7 +13,7 @@ from uuid import uuid4
 import uvloop
 from cyclopts import Parameter, run, validators
 
-from loadtests.servers import Murmur, murmur_serve, stock_server
+from loadtests.servers import ROOMY, Murmur, murmur_serve, stock_server
 from loadtests.wire import Caller, calling
 
 CALLERS = 32
@@ -107,15 +107,7 @@ async def compare(murmur: Murmur, stock_port: int, rounds: int, seconds: float) 
 async def benchmark(folder: Path, rounds: int, seconds: float) -> None:
     async with murmur_serve(folder) as first:
         print(f"first start: {first.start_seconds:.1f} s")
-    roomy = {
-        "MURMUR_MAX_MESSAGES_PER_TENANT": "10000000",
-        "MURMUR_MAX_MESSAGE_BYTES_PER_TENANT": str(2**32),
-        # Raised and not off, so that the counting is measured too.
-        "MURMUR_RATE_LIMIT_PER_MINUTE": "10000000",
-        "MURMUR_TENANT_RATE_LIMIT_PER_MINUTE": "10000000",
-        "MURMUR_METRICS_TOKEN": "unused",
-    }
-    async with murmur_serve(folder, **roomy) as murmur, stock_server(folder) as stock_port:
+    async with murmur_serve(folder, **ROOMY) as murmur, stock_server(folder) as stock_port:
         print(f"warm start: {murmur.start_seconds:.1f} s")
         async with calling(murmur.port, murmur.headers) as caller:
             for number in range(CALLERS):

@@ -17,6 +17,14 @@ from murmur_embedded.ports import accepts_connections, free_ports
 
 # Any other setting could aim the load at a real database.
 INHERITED_SETTINGS = ("MURMUR_TOOLS_DIR", "MURMUR_POSTGRES_BIN", "MURMUR_TEMPORAL_BIN")
+ROOMY = {
+    "MURMUR_MAX_MESSAGES_PER_TENANT": "10000000",
+    "MURMUR_MAX_MESSAGE_BYTES_PER_TENANT": str(2**32),
+    # Raised and not off, so that the counting is measured too.
+    "MURMUR_RATE_LIMIT_PER_MINUTE": "10000000",
+    "MURMUR_TENANT_RATE_LIMIT_PER_MINUTE": "10000000",
+    "MURMUR_METRICS_TOKEN": "unused",
+}
 
 
 def own_environment(**variables: str) -> dict[str, str]:
@@ -42,9 +50,17 @@ class Murmur:
         return api
 
     async def count(self, table: str) -> int:
+        return int(await self._as_owner(f"SELECT count(*) FROM {table}") or 0)
+
+    async def analyze(self, *tables: str) -> None:
+        """What autovacuum would have done while the data grew."""
+        await self._as_owner(f"VACUUM ANALYZE {', '.join(tables)}")
+
+    async def _as_owner(self, sql: str) -> int | None:
         connection = await asyncpg.connect(self.facts.owner_database_url)
         try:
-            return int(await connection.fetchval(f"SELECT count(*) FROM {table}"))
+            number: int | None = await connection.fetchval(sql)
+            return number
         finally:
             await connection.close()
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import structlog
 from hypothesis import settings
@@ -12,12 +13,17 @@ pytest_plugins = [
     "tests.support.processes",
     "tests.support.lifecycles",
     "tests.support.machines",
+    "tests.support.commands",
+    "tests.support.tmux",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # For servers in this process. pytest shows their lines when a test fails.
-structlog.configure(processors=[structlog.processors.JSONRenderer()])
+structlog.configure(
+    processors=[structlog.processors.JSONRenderer()],
+    logger_factory=structlog.PrintLoggerFactory(sys.__stderr__),
+)
 
 
 def pytest_addoption(parser):

@@ -3,12 +3,13 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from cyclopts import App, CycloptsError, Parameter, validators
+from cyclopts import App, Parameter, validators
 
 from murmur.version import __version__
 from murmur_cli.options import BreakGlassAction, SetupOptions, ToolList
+from murmur_cli.team.menu import add_team_commands
 
 app = App(
     name="murmur",
@@ -16,6 +17,7 @@ app = App(
     version=__version__,
     result_action="return_value",
 )
+add_team_commands(app)
 
 Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
 # Base64 may begin with a hyphen.
@@ -273,6 +275,18 @@ def worker() -> None:
     parts.worker()
 
 
+@app.command(sort_key=15)
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a shell's completion script. Save it where your shell loads those.
+
+    Parameters
+    ----------
+    shell
+        Your shell.
+    """
+    print(app.generate_completion(shell=shell))
+
+
 def _require_posix() -> None:
     if sys.platform == "win32":
         sys.exit("murmur: The server does not run on Windows. Use WSL, or `murmur setup --local`.")
@@ -292,9 +306,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
-    except CycloptsError as error:
-        sys.exit(f"murmur: {error} See murmur --help.")
     except Exception as error:
-        from murmur_cli.failures import explain
+        from murmur_cli.failures import leave
 
-        sys.exit(explain(error))
+        leave(error)

@@ -64,6 +64,7 @@ def _wish(options: SetupOptions, around: Surroundings) -> Wish:
     return Wish(
         url=_url(options, around),
         tools=options.tools or around.variables.tools,
+        drain=options.drain,
         wake=options.wake,
         replace=options.replace,
         mcp_executable=own_executable("murmur-mcp"),

@@ -87,6 +87,13 @@ class Home:
         finally:
             self._server_file.unlink(missing_ok=True)
 
+    def token_for(self, url: str) -> str | None:
+        """The agents' token, which is never sent to any server but this one."""
+        server = self.server()
+        if server is None or url != f"{server.url}/mcp" or not self.worker_token.exists():
+            return None
+        return self.worker_token.read_text(encoding="utf-8-sig", errors="replace").strip()
+
     def server(self) -> ServerFacts | None:
         try:
             return ServerFacts.model_validate_json(self._server_file.read_bytes())

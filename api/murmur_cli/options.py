@@ -39,8 +39,10 @@ class SetupOptions:
     """The server's /mcp endpoint. Default: MURMUR_MCP_URL, else this machine's `murmur serve`."""
     local: bool = False
     """Work on a local store, with no server and no token."""
+    drain: bool = False
+    """Have Claude Code and Codex read new mail before a turn ends."""
     wake: bool = False
-    """Start a turn in an idle Claude Code or Codex when mail comes."""
+    """Start a turn in an idle agent when mail comes."""
     tools: ToolList | None = None
     """core lists only the everyday tools. Default: MURMUR_TOOLS, else all."""
     dry_run: bool = False

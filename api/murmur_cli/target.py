@@ -18,11 +18,8 @@ class Target:
 
 
 def find_target(url: str | None, data_dir: Path | None) -> Target:
-    """The local server's token is never sent to any other."""
     home, url = Home.chosen(data_dir, load_settings()), find_url(url, data_dir)
-    server = home.server()
-    if server and url == f"{server.url}/mcp" and home.worker_token.exists():
-        written = home.worker_token.read_text(encoding="utf-8-sig", errors="replace")
+    if (written := home.token_for(url)) is not None:
         return Target(url, _token(written, str(home.worker_token)))
     return Target(url, _token(os.environ.get("MURMUR_API_TOKEN", ""), "MURMUR_API_TOKEN"))
 

@@ -25,6 +25,10 @@ class Misconfigured(MurmurError):
     code = "misconfigured"
 
 
+class DatabaseAway(Misconfigured):
+    """It did not answer, which may pass."""
+
+
 class InvalidArgument(MurmurError):
     code = "invalid_argument"
 

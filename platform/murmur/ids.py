@@ -5,6 +5,7 @@ from uuid import UUID
 
 # A send needs three, and uuid4 makes a system call for each.
 BATCH = 256
+NIL_ID = str(UUID(int=0))
 
 _ready: list[str] = []
 

@@ -239,7 +239,7 @@ class LifecycleSettings(Section):
     """Lifecycles"""
 
     lease_seconds: Seconds = 3600
-    """How long a session stays live after its last renewal."""
+    """How long a session stays live after its last renewal. With its last one, an agent lapses."""
     dormancy_seconds: Seconds = 30 * DAY_SECONDS
     """How long an agent may go unseen before it is closed as dormant."""
     message_retention_seconds: Seconds = 30 * DAY_SECONDS
@@ -295,6 +295,39 @@ class QuotaSettings(Section):
     """Stored subscriptions; those without a stream for 15 minutes give way first."""
 
 
+class TeamworkSettings(Section):
+    """Tasks, shared values, signals and reservations"""
+
+    retry_retention_seconds: Seconds = DAY_SECONDS
+    """How long a write to these, or a reply, answers its idempotency key with the first result."""
+    task_retention_seconds: Seconds = 30 * DAY_SECONDS
+    """How long a finished task is kept."""
+    max_unfinished_tasks_per_tenant: Count = 10_000
+    """Tasks that are open or held."""
+    max_task_bytes_per_tenant: Count = 256 * MIB
+    """UTF-8 bytes of all tasks' entries."""
+    max_entries_per_task: Count = 1000
+    """Replies and changes of one task. Past it, the task can still be finished."""
+    max_keys_per_tenant: Count = 10_000
+    """Shared keys."""
+    max_value_bytes_per_tenant: Count = 64 * MIB
+    """UTF-8 bytes of their values."""
+    signal_interval_seconds: Annotated[float, Field(ge=0, le=3600)] = 5
+    """Least time between two signals of one agent."""
+    signal_retention_seconds: Seconds = DAY_SECONDS
+    """Life of a signal."""
+    max_signals_per_agent: Count = 1000
+    """Signals kept; older ones are dropped."""
+    max_reservations_per_agent: Count = 200
+    """Patterns that one agent holds."""
+    reservation_idle_seconds: Seconds = 1800
+    """How long a holder must have been unseen before another agent may release its paths."""
+    recent_edit_seconds: Seconds = 1800
+    """For how long after an edit other agents are warned of it."""
+    search_indexing_seconds: Interval = 20
+    """How long a search may spend on indexing new mail before it answers."""
+
+
 class ProcessSettings(Section):
     """Folders and releases"""
 
@@ -345,6 +378,7 @@ class Settings(
     AdministrationSettings,
     LifecycleSettings,
     QuotaSettings,
+    TeamworkSettings,
     ProcessSettings,
     ObservabilitySettings,
 ):

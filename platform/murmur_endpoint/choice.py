@@ -24,6 +24,7 @@ class Choice(BaseModel):
     url: str | None = None
     tools: ToolList = "all"
     wake: bool = False
+    drain: bool = False
     hosts: list[str] = []
     # Each --hook-executable so far, by which setup knows its own hooks again.
     hook_executables: list[str] = []
@@ -37,7 +38,28 @@ def config_path(home: Path) -> Path:
 
 def recorded_choice(home: Path) -> Choice | None:
     path = config_path(home)
-    return choice_in(path.read_text(encoding="utf-8-sig"), path) if path.exists() else None
+    return choice_in(read_config(path), path)
+
+
+def read_config(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeError:
+        raise Misconfigured(f"{path} is not UTF-8. Save it as that.") from None
+
+
+def section_in(text: str, path: Path, name: str) -> object:
+    """A key may also be written whole, as `section.key`."""
+    document = _load(text, path)
+    dotted = {
+        key.removeprefix(f"{name}."): value
+        for key, value in document.items()
+        if str(key).startswith(f"{name}.")
+    }
+    section = document.get(name)
+    return {**section, **dotted} if isinstance(section, dict) else section or dotted
 
 
 def choice_in(text: str, path: Path) -> Choice | None:

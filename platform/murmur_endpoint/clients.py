@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from murmur.errors import MurmurError, Unavailable
+from pydantic import JsonValue
+
+from murmur.errors import DatabaseAway, MurmurError, RateLimited, Unavailable
 from murmur.storage.sqlite import create_if_missing
 from murmur.tools.registry import Answer
 from murmur.tools.results import Result
@@ -16,30 +18,42 @@ from murmur_endpoint.variables import Surroundings
 
 R = TypeVar("R", bound=Result)
 
+# The reason of a refusal that came from no tool, such as a proxy's 404.
+NOT_MURMUR = "refused"
+
 
 class Refused(MurmurError):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, reason: str, message: str, **details: JsonValue) -> None:
+        super().__init__(message, **details)
         # A tool's error code, or `unauthenticated`.
         self.reason = reason
 
+    def payload(self) -> dict[str, JsonValue]:
+        return {**super().payload(), "code": self.reason}
+
     @property
     def is_passing(self) -> bool:
-        return self.reason == Unavailable.code
+        return self.reason in (Unavailable.code, RateLimited.code)
+
+
+def is_outage(error: MurmurError) -> bool:
+    """The destination could not be reached, as against having said no."""
+    return isinstance(error, DatabaseAway) or error.payload()["code"] == Unavailable.code
 
 
 class Answers(Protocol):
-    async def __call__(self, tool: str, arguments: dict[str, object]) -> Answer: ...
+    async def __call__(self, tool: str, arguments: dict[str, object], /) -> Answer: ...
 
 
 @dataclass(frozen=True)
 class Client:
     answer: Answers
 
-    async def call(self, tool: str, shape: type[R], **arguments: object) -> R:
+    async def call(self, tool: str, shape: type[R], /, **arguments: object) -> R:
         answer = await self.answer(tool, arguments)
         if answer.code is not None:
-            raise Refused(answer.code, json.loads(answer.text)["error"])
+            details = json.loads(answer.text)
+            raise Refused(details.pop("code"), details.pop("error"), **details)
         return shape.model_validate_json(answer.text)
 
 

@@ -4,15 +4,19 @@ import json
 
 import httpx2
 
-from murmur.errors import Unauthenticated, Unavailable, excerpt
+from murmur.errors import RateLimited, Unauthenticated, Unavailable, excerpt
 from murmur.tools.registry import Answer
-from murmur_endpoint.clients import Refused
+from murmur_endpoint.clients import NOT_MURMUR, Refused
 from murmur_endpoint.urls import is_loopback
 
 # Longer than the longest wait.
 TIMEOUT = httpx2.Timeout(60, connect=10)
 KEEP_ALIVE_SECONDS = 300
-PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+_REASONS = {
+    401: Unauthenticated.code,
+    429: RateLimited.code,
+    **dict.fromkeys((408, 500, 502, 503, 504), Unavailable.code),
+}
 
 
 def http_client(url: str) -> httpx2.AsyncClient:
@@ -59,6 +63,5 @@ class HostedTools:
             explanation = str(response.json()["error"])
         except (ValueError, LookupError, TypeError):
             explanation = "It does not seem to be Murmur's /mcp endpoint."
-        reason = Unavailable.code if status in PASSING_STATUSES else "refused"
         problem = f"{self._url} answered {status}. {excerpt(explanation, 300)}"
-        return Refused(Unauthenticated.code if status == 401 else reason, problem)
+        return Refused(_REASONS.get(status, NOT_MURMUR), problem)

@@ -12,14 +12,11 @@ from murmur.local.opening import local_call, open_local
 from murmur.logs import configure_logs
 from murmur.tools.context import Context
 from murmur_endpoint.checkout import Checkout
-from murmur_endpoint.stores import local_store
+from murmur_endpoint.destination import Destination
+from murmur_endpoint.machine_tools import MachineTools
+from murmur_endpoint.naming import host_in
 from murmur_endpoint.variables import Surroundings
 from murmur_mcp.stdio import StdioServer, claim_stdout
-
-_HOST_MARKS = {
-    "claude": ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
-    "codex": ("CODEX_THREAD_ID", "CODEX_CI", "CODEX_WORKING_DIR"),
-}
 
 
 def serve_stdio(client: str | None, tools: str | None) -> None:
@@ -33,7 +30,7 @@ async def _serve(around: Surroundings) -> None:
     settings, variables = around.settings(), around.variables
     configure_logs(settings, "murmur-mcp")
     checkout = Checkout.at(around.directory, around)
-    host = variables.client or _host_in(around)
+    host = host_in(around)
 
     def context_of(client_name: str | None) -> Context:
         checkout.follow_head(around)
@@ -43,16 +40,13 @@ async def _serve(around: Surroundings) -> None:
             host or client_name,
         )
 
-    async with open_local(local_store(around, checkout.main_worktree), settings) as service:
+    destination = Destination.of(None, around, checkout.main_worktree)
+    async with open_local(destination.location, settings) as service:
+        service.registry = MachineTools(destination, around, checkout.root).registry()
         call = replace(local_call(service), core_tools_only=variables.tools == "core")
         server = StdioServer(call, context_of, output, variables.agent_id or variables.alias)
         gc.freeze()
         await server.run()
-
-
-def _host_in(around: Surroundings) -> str | None:
-    marked = (host for host, marks in _HOST_MARKS.items() if any(map(around.get, marks)))
-    return next(marked, None)
 
 
 @lru_cache(maxsize=8)

@@ -62,6 +62,20 @@ class Variables(BaseModel):
     """Most wakes of one agent within the window, without a prompt from its user."""
     wake_window_seconds: Interval = 600
     """That window."""
+    guard_mode: Annotated[Literal["warn", "block"], Lowercase] | None = None
+    """block also denies an edit of a held path, and warn lets even its commit pass."""
+    guard_bypass: bool = False
+    """1 skips the git guard."""
+    guard_timeout_seconds: Interval = 3
+    """How long the git guard waits for an answer."""
+    label_option: Annotated[str, Field(pattern=r"^@[A-Za-z0-9_-]+$")] = "@claude_task"
+    """The tmux option that mirrors an agent's label."""
+    signals_receive: bool | None = None
+    """off stops whispers. Default: signals.receive in ~/.murmur/config.yaml, else on."""
+    signals_nudge: bool | None = None
+    """off stops the requests to post a signal. Default: signals.nudge there, else on."""
+    signals_nudge_minutes: int | None = None
+    """Silence before such a request; 10 at least. Default: signals.nudge_minutes there, else 15."""
 
 
 @dataclass(frozen=True)

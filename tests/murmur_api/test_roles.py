@@ -14,11 +14,20 @@ from tests.support.teams import Refused, refused
 ROLES = ["agent", "tenant_admin", "orchestrator", "operator"]
 
 EVERYONES = {"get_setup_guide", "check_for_upgrades"}
-DATA = {
+UNLISTED = {
+    *("hook_event", "hook_stop", "watch_inbox", "watch_flags", "resolve_target", "set_label"),
+    *("inspect_thread", "inspect_search", "inspect_tasks", "list_activity"),
+    *("list_reservations", "check_paths", "about_to_edit"),
+    *("post_spooled_signal", "list_signals", "signal_status", "tune_signals"),
+}
+DATA = UNLISTED | {
     *("register_agent", "get_agent", "list_agents", "end_session", "close_agent"),
     *("send_message", "get_messages", "wait_for_messages", "mark_messages_read"),
-    *("get_message_history", "broadcast_message", "submit_feedback", "hook_event", "watch_inbox"),
+    *("get_message_history", "broadcast_message", "submit_feedback"),
     *("post_notice", "list_notices", "resolve_notice", "withdraw_notice"),
+    *("reply", "get_thread", "search_messages", "reserve_paths", "release_paths"),
+    *("task_create", "task_claim", "task_transition", "task_list"),
+    *("post_signal", "get_whispers", "kv_set", "kv_get"),
 }
 ADMINS = {
     *("create_access_token", "list_access_tokens", "revoke_access_token", "rotate_access_token"),
@@ -71,7 +80,7 @@ async def test_over_mcp(bearers, role):
             assert refusal.value.payload["code"] == "unknown_tool"
     assert recognised == ALLOWED[role]
     listed = {tool["name"] for tool in (await bearer.rpc("tools/list"))["result"]["tools"]}
-    assert listed == ALLOWED[role] - {"hook_event", "watch_inbox"}
+    assert listed == ALLOWED[role] - UNLISTED
 
 
 @pytest.mark.parametrize("role", ROLES)

@@ -138,7 +138,7 @@ def test_what_keeps_it_from_starting_is_said_in_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert_refused_in_one_line(run_murmur(*serve, port), f"Port {port} is taken")
-    assert_refused_in_one_line(run_murmur(*serve, "many"), "--port")
+    assert_refused_in_one_line(run_murmur(*serve, "many"), "--port", status=2)
     assert_refused_in_one_line(run_murmur(*serve, 0, lease_seconds=0), "MURMUR_LEASE_SECONDS")
     assert_refused_in_one_line(run_murmur(*serve, 0, postgres_bin=tmp_path), "MURMUR_POSTGRES_BIN")
     (tmp_path / "file").touch()

@@ -35,7 +35,7 @@ async def test_sqlites_tables_have_the_columns_of_postgresqls(database):
         sqlite.migrate(connection)
         local = connection.execute(
             'SELECT t.name, c.name, c."notnull" FROM sqlite_schema t, pragma_table_info(t.name) c'
-            " WHERE t.type = 'table'"
+            " WHERE t.type = 'table' AND t.name NOT LIKE 'search_words%'"
         ).fetchall()
     hosted = await database.rows(
         "SELECT table_name, column_name, is_nullable = 'NO' FROM information_schema.columns"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from murmur.subscriptions.feed import fixed_feed
@@ -75,3 +77,39 @@ async def test_a_renewed_lease_sleeps_again_and_a_long_run_continues_as_new(plat
 
         await eventually(checked_thrice)
         assert (await lease.describe()).run_id != lease.first_execution_run_id
+
+
+@pytest.mark.settings(lease_seconds=3)
+async def test_a_holder_that_is_killed_loses_its_task_and_its_paths(platform, machine):
+    team = platform.team
+    holding = f"""
+import asyncio, sys
+from murmur.settings import Settings
+from murmur.storage.postgres import open_postgres
+from tests.support.teams import Team
+
+async def hold():
+    settings = Settings(database_url={platform.settings.database_url!r}, lease_seconds=3)
+    async with open_postgres(settings) as store:
+        bob = Team.of(store, settings, {team.principal.tenant_id!r})
+        await bob.join("bob")
+        await bob.task_claim(agent_id="bob", thread_id=sys.argv[1])
+        while await bob.reserve_paths(agent_id="bob", paths=["src"]):
+            print(flush=True)
+            await asyncio.sleep(0.1)
+
+asyncio.run(hold())
+"""
+    await team.join("ada")
+    task = await team.offer("ada")
+    async with platform.working():
+        holder = await machine.start("python", "-c", holding, task, cwd=Path.cwd())
+        try:
+            assert await soon(holder.stdout.readline(), 60)
+            assert [m["sender_id"] for m in await team.mail("ada")] == ["bob"]
+        finally:
+            holder.kill()
+            await holder.communicate()
+        (told,) = await eventually(lambda: team.mail("ada"))
+    assert (told["message_kind"], told["thread_id"]) == ("system", task)
+    assert await team.count("reservations") == await team.count("tasks", "count(holder_id)") == 0

@@ -41,6 +41,7 @@ class Machine:
             "MURMUR_DAEMON": "off",
             "MURMUR_HOOK_DEBUG": "1",
             "MURMUR_HOOK_DEBOUNCE_MS": "0",
+            "MURMUR_SIGNALS_NUDGE": "off",
             # A busy test machine must not pass for a server that hangs.
             "MURMUR_HOOK_TIMEOUT_MS": "60000",
         }

@@ -29,8 +29,8 @@ def run_murmur(*arguments, **settings):
     )
 
 
-def assert_refused_in_one_line(finished, *phrases):
-    assert finished.returncode == 1
+def assert_refused_in_one_line(finished, *phrases, status=1):
+    assert finished.returncode == status
     (line,) = finished.stderr.splitlines()
     assert line.startswith("murmur: ")
     for phrase in phrases:

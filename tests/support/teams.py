@@ -1,5 +1,6 @@
 """The contract suite's fixture: one tenant's tools, on each store in turn."""
 
+import asyncio
 import json
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from uuid import uuid4
 import pytest
 from jsonschema import Draft202012Validator
 
+from murmur.agents.lease import check_lease, due_identities
 from murmur.catalog import CATALOG
 from murmur.hosted_catalog import HOSTED_CATALOG
 from murmur.retention.sweeping import sweep
@@ -38,6 +40,16 @@ def refused(code, *phrases):
     assert caught.value.payload["code"] == code
     for phrase in phrases:
         assert phrase in caught.value.payload["error"]
+
+
+async def outcomes(calls):
+    """Of concurrent calls: the results, and the refusals' payloads."""
+    answers = await asyncio.gather(*calls, return_exceptions=True)
+    for answer in answers:
+        if isinstance(answer, Exception) and not isinstance(answer, Refused):
+            raise answer
+    results = [answer for answer in answers if isinstance(answer, dict)]
+    return results, [answer.payload for answer in answers if isinstance(answer, Refused)]
 
 
 def contents(page):
@@ -75,6 +87,15 @@ class Tools:
         return await self.close_agent(
             agent_id=agent_id, expected_generation=generation, reason=reason
         )
+
+    async def offer(self, creator, subject="Fix it", content="It is broken.", **more):
+        """A new task's id."""
+        task = await self.task_create(agent_id=creator, subject=subject, content=content, **more)
+        return task["thread_id"]
+
+    async def mail(self, agent_id):
+        """Takes its unread mail."""
+        return (await self.get_messages(agent_id=agent_id))["messages"]
 
     async def history(self, agent_id, generation=1, **more):
         return await self.get_message_history(agent_id=agent_id, generation=generation, **more)
@@ -124,6 +145,12 @@ class Team(Tools):
     async def count(self, table, what="count(*)"):
         async with self.transaction() as tx:
             return await tx.number(self.counting(table, what))
+
+    async def check_leases(self):
+        """What the AgentLease workflows do when their timers fire."""
+        async with self.transaction() as tx:
+            for identity_id in await due_identities(tx, 100):
+                await check_lease(tx, self.service.settings, identity_id)
 
     async def sweep(self):
         return await sweep(self.store, Access(self.principal.tenant_id), self.service.settings)

@@ -55,7 +55,7 @@ class AgentLease:
         return found
 
     async def _sleep(self, duration: timedelta) -> None:
-        awaited = "the lease's end" if self._status.state == "active" else "dormancy"
+        awaited = "the lease's end" if self._status.state == "active" else "lapse or dormancy"
         with suppress(TimeoutError):
             await workflow.wait_condition(
                 lambda: self._stirred, timeout=duration, timeout_summary=f"Until {awaited}"

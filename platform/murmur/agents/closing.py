@@ -11,6 +11,7 @@ from murmur.agents.identity import (
     lock_inbox,
     unknown,
 )
+from murmur.agents.lapse import apply_lapse
 from murmur.agents.models import CloseAgent, Closed, CloseReason, EndSession, SessionsEnded
 from murmur.clock import SECOND
 from murmur.outbox.entries import enqueue
@@ -24,22 +25,27 @@ SQL = Statements(__file__, "closing.sql")
 
 
 async def end_session(call: Call, request: EndSession) -> SessionsEnded:
+    async with call.transaction() as tx:
+        return await end_session_in(tx, call, request)
+
+
+async def end_session_in(tx: Transaction, call: Call, request: EndSession) -> SessionsEnded:
     check_binding(call.principal, request.agent_id)
     keys = [request.session_key]
     if request.end_default_session:
         keys.append(DEFAULT_SESSION)
-    async with call.transaction() as tx:
-        agent = await lock(tx, request.agent_id)
-        if agent is None:
-            return SessionsEnded(ended=0, generation=None)
-        check_may_act(call.principal, agent)
-        _check_generation(agent, request.expected_generation)
-        ended = await sessions.end(tx, agent, keys, request.reason)
-        await sessions.mark_seen(tx, agent)
-        if agent.state != "closed":
-            await sessions.check_by(tx, agent, tx.now + call.settings.dormancy_seconds * SECOND)
-        tx.announce(call.listing_topic)
-        return SessionsEnded(ended=ended, generation=agent.generation)
+    agent = await lock(tx, request.agent_id)
+    if agent is None:
+        return SessionsEnded(ended=0, generation=None)
+    check_may_act(call.principal, agent)
+    _check_generation(agent, request.expected_generation)
+    ended = await sessions.end(tx, agent, keys, request.reason)
+    await sessions.mark_seen(tx, agent)
+    await sessions.set_wakeable(tx, agent, 0)
+    if agent.state != "closed":
+        await sessions.check_by(tx, agent, tx.now + call.settings.dormancy_seconds * SECOND)
+    tx.announce(call.listing_topic)
+    return SessionsEnded(ended=ended, generation=agent.generation)
 
 
 async def close_agent(call: Call, request: CloseAgent) -> Closed:
@@ -69,6 +75,7 @@ async def close_agent(call: Call, request: CloseAgent) -> Closed:
 async def close(tx: Transaction, settings: Settings, locked: Identity, reason: CloseReason) -> int:
     """Returns how many live sessions it ended."""
     ended = await sessions.end_all(tx, locked, "closed")
+    await apply_lapse(tx, settings, locked)
     await lock_inbox(tx, locked.agent_id)
     delete_at = tx.now + settings.agent_retention_seconds * SECOND
     await tx.run(SQL.close, agent_id=locked.agent_id, reason=reason, delete_at=delete_at)

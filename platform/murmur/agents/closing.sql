@@ -1,6 +1,6 @@
 -- name: close
 UPDATE agents SET closed_at = :now, close_reason = :reason, next_check_at = :delete_at,
-                  wakeable_until = 0
+                  wakeable_until = 0, lapses_at = :now
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
 -- name: unread_count

@@ -56,15 +56,16 @@ async def get_agent(call: Call, request: GetAgent) -> FoundAgent:
 async def list_agents(call: Call, request: ListAgents) -> AgentPage:
     (after,) = read_cursor(request.cursor, _POSITION) if request.cursor else ("",)
     states = _STATES[request.state]
+    names = {"role": request.role, "project": request.project, "label": request.label}
     async with call.transaction() as tx:
         found = await tx.rows(
-            _Outline, SQL.outline, after=after, states=states, most=request.limit + 1
+            _Outline, SQL.outline, after=after, states=states, most=request.limit + 1, **names
         )
         page = [row.agent_id for row in fitting(found, request.limit, _Outline.estimate)]
         agents = await tx.rows(_agent, SQL.records, agent_ids=page)
         idle = None
         if request.state == "active":
-            idle = await tx.rows(_idle_agent, SQL.idle, most=IDLE_AGENTS_SHOWN)
+            idle = await tx.rows(_idle_agent, SQL.idle, most=IDLE_AGENTS_SHOWN, **names)
     return AgentPage(
         # An agent may have changed state between the two statements.
         agents=[agent for agent in agents if agent.state in states],
@@ -83,6 +84,10 @@ async def agent_record(tx: Transaction, agent_id: str) -> Agent:
 def _agent(
     agent_id: str,
     display_name: str,
+    role: str | None,
+    project: str,
+    label: str | None,
+    model: str | None,
     authority: Authority,
     metadata: str,
     generation: int,
@@ -97,6 +102,10 @@ def _agent(
     return Agent(
         agent_id=agent_id,
         display_name=display_name,
+        role=role,
+        project=project,
+        label=label,
+        model=model,
         authority=authority,
         metadata=json.loads(metadata),
         state=state_of(closed_at, lease_expires_at),
@@ -107,9 +116,9 @@ def _agent(
         last_seen_at=iso(last_seen_at),
         closed_at=iso_or_none(closed_at),
         close_reason=close_reason,
-        wakeable=bool(is_awaited and live_session_count),
+        wakeable=bool(is_awaited),
     )
 
 
-def _idle_agent(agent_id: str, display_name: str, last_seen_at: int) -> IdleAgent:
-    return IdleAgent(agent_id=agent_id, display_name=display_name, last_seen_at=iso(last_seen_at))
+def _idle_agent(last_seen_at: int, **names: str | None) -> IdleAgent:
+    return IdleAgent.model_validate({**names, "last_seen_at": iso(last_seen_at)})

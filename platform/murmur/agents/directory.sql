@@ -1,6 +1,6 @@
 -- name: records
-SELECT a.agent_id, display_name, authority, metadata, a.generation, created_at, last_seen_at,
-       closed_at, close_reason, wakeable_until > :now AS is_awaited,
+SELECT a.agent_id, display_name, role, project, label, model, authority, metadata, a.generation,
+       created_at, last_seen_at, closed_at, close_reason, wakeable_until > :now AS is_awaited,
        count(s.session_key) AS live_session_count, max(s.expires_at) AS lease_expires_at
 FROM agents a
 LEFT JOIN sessions s ON s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
@@ -13,6 +13,8 @@ ORDER BY a.agent_id;
 SELECT agent_id, octet_length(metadata) AS metadata_bytes
 FROM agents a
 WHERE tenant_id = :tenant_id AND agent_id > :after
+  AND (role = :role OR :role IS NULL) AND (project = :project OR :project IS NULL)
+  AND (label = :label OR :label IS NULL)
   AND CASE WHEN closed_at IS NOT NULL THEN 'closed'
            WHEN EXISTS (SELECT 1 FROM sessions s
                         WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
@@ -21,9 +23,11 @@ WHERE tenant_id = :tenant_id AND agent_id > :after
 ORDER BY agent_id LIMIT :most;
 
 -- name: idle
-SELECT agent_id, display_name, last_seen_at
+SELECT agent_id, display_name, role, project, label, last_seen_at
 FROM agents a
 WHERE tenant_id = :tenant_id AND closed_at IS NULL
+  AND (role = :role OR :role IS NULL) AND (project = :project OR :project IS NULL)
+  AND (label = :label OR :label IS NULL)
   AND NOT EXISTS (SELECT 1 FROM sessions s
                   WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
                     AND s.ended_at IS NULL AND s.expires_at > :now)

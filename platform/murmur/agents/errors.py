@@ -1,5 +1,7 @@
 """Why a call may not act as, or reach, an agent."""
 
+from pydantic import JsonValue
+
 from murmur.errors import MurmurError
 
 
@@ -13,6 +15,35 @@ class UnknownAgent(MurmurError):
             "register_agent adds an agent.",
             near_matches=list(near_matches),
         )
+
+
+class AmbiguousTarget(MurmurError):
+    code = "ambiguous_target"
+
+    def __init__(self, target: str, candidates: dict[str, str]) -> None:
+        super().__init__(
+            f"Several agents are labelled '{target}': {_named(candidates)}. Use one's agent id.",
+            candidates=_listed(candidates),
+        )
+
+
+class LabelInOtherProject(MurmurError):
+    code = "label_in_other_project"
+
+    def __init__(self, label: str, project: str, candidates: dict[str, str]) -> None:
+        super().__init__(
+            f"No agent in project '{project}' is labelled '{label}', but elsewhere there is "
+            f"{_named(candidates)}. Use project:label, or the agent id.",
+            candidates=_listed(candidates),
+        )
+
+
+def _named(addresses: dict[str, str]) -> str:
+    return ", ".join(f"{address} ({agent_id})" for agent_id, address in addresses.items())
+
+
+def _listed(addresses: dict[str, str]) -> list[JsonValue]:
+    return [{"address": address, "agent_id": agent_id} for agent_id, address in addresses.items()]
 
 
 class AgentClosed(MurmurError):

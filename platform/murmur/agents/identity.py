@@ -1,6 +1,6 @@
 """An agent's identity, and who may act as it.
 
-Locks are always taken in one order: the actor, its sessions, then inboxes by ascending id.
+Locks are always taken in one order: the actor, its sessions, tasks, then inboxes by ascending id.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,10 @@ class Identity:
     repository: str | None
     branch: str | None
     client: str | None
+    role: str | None
+    project: str
     last_seen_at: int
+    lapses_at: int
     closed_at: int | None
     close_reason: CloseReason | None
     next_check_at: int

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from murmur.agents import sessions
 from murmur.agents.closing import close
 from murmur.agents.identity import lock, presence_topic
+from murmur.agents.lapse import apply_lapse
 from murmur.agents.models import State
 from murmur.clock import SECOND
 from murmur.settings import Settings
@@ -37,7 +38,11 @@ async def check_lease(tx: Transaction, settings: Settings, identity_id: str) -> 
         await close(tx, settings, agent, "dormant")
         return LeaseCheck("closed", ended)
 
-    next_check_at = agent.lease_expires_at or dormant_at
+    if agent.lapses_at <= tx.now:
+        await apply_lapse(tx, settings, agent)
+        next_check_at = dormant_at
+    else:
+        next_check_at = agent.lease_expires_at or min(agent.lapses_at, dormant_at)
     await sessions.schedule_check(tx, agent, next_check_at)
     return LeaseCheck(agent.state, ended, next_check_at)
 

@@ -2,13 +2,22 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from murmur.agents.metadata import Entries, Metadata
+from murmur.agents.names import ROLE
 from murmur.tenancy.principal import Authority
 from murmur.tools.arguments import Arguments
-from murmur.tools.fields import DEFAULT_SESSION, AgentId, Cursor, Generation, SessionKey, ShortText
-from murmur.tools.results import Result, is_absent
+from murmur.tools.fields import (
+    DEFAULT_SESSION,
+    AgentId,
+    Cursor,
+    Generation,
+    SessionKey,
+    ShortText,
+    Slug,
+)
+from murmur.tools.results import Page, Result, is_absent
 
 State = Literal["active", "inactive", "closed"]
 StateFilter = Literal["active", "open", "inactive", "closed", "all"]
@@ -19,9 +28,22 @@ CloseReason = Literal[CloseRequestReason, "dormant"]
 Duration = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
 
+def _not_reserved(project: str) -> str:
+    if project == ROLE:
+        raise ValueError(f"takes any name but '{ROLE}', since {ROLE}:NAME addresses a role")
+    return project
+
+
+Project = Annotated[Slug, AfterValidator(_not_reserved)]
+
+
 class Agent(Result):
     agent_id: str
     display_name: str
+    role: str | None
+    project: str
+    label: str | None
+    model: str | None
     authority: Authority
     metadata: Annotated[Entries, WithJsonSchema({"type": "object"})]
     state: State
@@ -40,6 +62,10 @@ class RegisterAgent(Arguments):
     display_name: ShortText | None = None
     metadata: Metadata = Field(default_factory=dict)
     session_key: SessionKey = DEFAULT_SESSION
+    role: Slug | None = None
+    project: Project | None = None
+    label: Slug | None = None
+    model: ShortText | None = None
 
 
 class Registered(Result):
@@ -61,6 +87,9 @@ class FoundAgent(Result):
 
 class ListAgents(Arguments):
     state: StateFilter = "active"
+    role: Slug | None = None
+    project: Slug | None = None
+    label: Slug | None = None
     limit: Annotated[int, Field(ge=1, le=1000)] = 1000
     cursor: Cursor | None = None
 
@@ -68,12 +97,14 @@ class ListAgents(Arguments):
 class IdleAgent(Result):
     agent_id: str
     display_name: str
+    role: str | None
+    project: str
+    label: str | None
     last_seen_at: str
 
 
-class AgentPage(Result):
+class AgentPage(Page):
     agents: list[Agent]
-    next_cursor: str | None
     idle_agents: list[IdleAgent] | None = Field(default=None, exclude_if=is_absent)
 
 
@@ -101,3 +132,13 @@ class Closed(Result):
     already_closed: bool
     ended_sessions: int
     unread_count: int
+
+
+class ResolveTarget(Arguments):
+    target: AgentId
+    project: Slug
+
+
+class SetLabel(Arguments):
+    agent_id: AgentId
+    label: Slug | None = None

@@ -14,8 +14,10 @@ from murmur.agents.identity import (
     lock_inbox,
     require,
 )
+from murmur.agents.lapse import free_holdings
 from murmur.agents.metadata import Entries, Whereabouts, check_bounds, compact, machine_in
 from murmur.agents.models import RegisterAgent, Registered
+from murmur.agents.names import HUMAN, SYSTEM_SENDER, project_named
 from murmur.clock import DAY, MINUTE, in_units
 from murmur.errors import Conflict, InvalidArgument, QuotaExceeded
 from murmur.inbox.uris import inbox_uri
@@ -30,7 +32,6 @@ from murmur.tools.fields import LARGEST_INTEGER
 
 SQL = Statements(__file__, "registration.sql")
 
-SYSTEM_SENDER = "murmur"
 # An agent closed for these reasons was only away, and comes back to its inbox.
 RESUMABLE = frozenset({"dormant", "session_end"})
 # Any lease is earlier than this check, so starting the session wakes the workflow.
@@ -66,7 +67,7 @@ async def register_in(tx: Transaction, call: Call, request: RegisterAgent) -> Re
         outcome = _Outcome(metadata)
     else:
         outcome = await _register_again(tx, call, before, metadata)
-    await _describe(tx, agent_id, request.display_name or agent_id, outcome.metadata)
+    await _describe(tx, request, outcome.metadata, _chosen_project(call, before))
     await sessions.start(tx, settings, await require(tx, agent_id), request.session_key)
     if before is None or before.state != "active":
         tx.announce(call.listing_topic)
@@ -78,6 +79,13 @@ async def register_in(tx: Transaction, call: Call, request: RegisterAgent) -> Re
         repository_diverged=outcome.diverged,
         retention_days=in_units(settings.message_retention_seconds, DAY),
     )
+
+
+def _chosen_project(call: Call, before: Identity | None) -> str | None:
+    """A project that was only taken from the repository follows the repository."""
+    if before is None or before.owner_id != call.principal.personal_id:
+        return None
+    return None if before.project == project_named(before.repository) else before.project
 
 
 def _layered(request: RegisterAgent, connection: Context) -> Entries:
@@ -104,7 +112,7 @@ async def reserve_for_orchestrator(
     await tx.run(SQL.hand_over, agent_id=agent_id, owner_id=owner_id)
     if before.state == "closed":
         await _check_quotas(tx, call.settings, is_new=False)
-        await _reopen(tx, before, _next_generation(before))
+        await _reopen(tx, call.settings, before, _next_generation(before))
 
 
 def _next_generation(closed: Identity) -> int:
@@ -139,7 +147,7 @@ async def _register_again(
         check_may_act(call.principal, before)
 
     if before.owner_id != call.principal.personal_id:
-        await _reopen(tx, before, before.generation + 1)
+        await _reopen(tx, call.settings, before, before.generation + 1)
         await tx.run(
             SQL.change_owner, agent_id=before.agent_id, owner_id=call.principal.personal_id
         )
@@ -148,35 +156,46 @@ async def _register_again(
     (stored_json,) = await tx.column(str, SQL.stored_metadata, agent_id=before.agent_id)
     stored, incoming = json.loads(stored_json).get("repository"), metadata.get("repository")
     changed = isinstance(stored, str) and isinstance(incoming, str) and stored != incoming
+    changed = changed and not before.agent_id.startswith(HUMAN)
     diverged = changed and before.state == "active"
     if stored is not None and (diverged or incoming is None):
         metadata = {**metadata, "repository": stored}
     if before.state != "closed" and (diverged or not changed):
         return _Outcome(metadata, diverged=diverged)
 
-    await _reopen(tx, before, before.generation + 1 if changed else _next_generation(before))
+    await _reopen(
+        tx, call.settings, before, before.generation + 1 if changed else _next_generation(before)
+    )
     return _Outcome(metadata, reopened=True)
 
 
-async def _reopen(tx: Transaction, before: Identity, generation: int) -> None:
+async def _reopen(tx: Transaction, settings: Settings, before: Identity, generation: int) -> None:
     await sessions.end_expired(tx, before)
+    await free_holdings(tx, settings, before.agent_id)
     await lock_inbox(tx, before.agent_id)
     await tx.run(SQL.reopen, agent_id=before.agent_id, generation=generation, never=NEVER)
 
 
-async def _describe(tx: Transaction, agent_id: str, display_name: str, metadata: Entries) -> None:
+async def _describe(
+    tx: Transaction, request: RegisterAgent, metadata: Entries, chosen_project: str | None
+) -> None:
     try:
         check_bounds(metadata)
     except ValueError as problem:
         raise InvalidArgument(
             f"With machine, client and repository added, 'metadata' {problem}."
         ) from None
+    whereabouts = Whereabouts.of(metadata)
     await tx.run(
         SQL.describe,
-        agent_id=agent_id,
-        display_name=display_name,
+        agent_id=request.agent_id,
+        display_name=request.display_name or request.agent_id,
         metadata=compact(metadata),
-        **asdict(Whereabouts.of(metadata)),
+        role=request.role,
+        project=request.project or chosen_project or project_named(whereabouts.repository),
+        label=request.label,
+        model=request.model,
+        **asdict(whereabouts),
     )
 
 

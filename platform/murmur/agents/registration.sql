@@ -21,7 +21,8 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
 -- name: change_owner
 UPDATE agents
-SET owner_id = :owner_id, identity_id = gen_random_uuid(), first_generation = generation
+SET owner_id = :owner_id, identity_id = gen_random_uuid(), first_generation = generation,
+    role = NULL, label = NULL, model = NULL
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
 -- name: hand_over
@@ -33,5 +34,7 @@ SELECT metadata FROM agents WHERE tenant_id = :tenant_id AND agent_id = :agent_i
 -- name: describe
 UPDATE agents
 SET display_name = :display_name, metadata = :metadata,
-    repository = :repository, branch = :branch, client = :client, machine = :machine
+    repository = :repository, branch = :branch, client = :client, machine = :machine,
+    role = coalesce(:role, role), project = :project, label = coalesce(:label, label),
+    model = coalesce(:model, model)
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from murmur.agents.identity import Identity, lock
+from murmur.agents.lapse import free_holdings
 from murmur.clock import SECOND
 from murmur.errors import Raced
 from murmur.outbox.entries import enqueue
@@ -37,6 +38,13 @@ async def renew(tx: Transaction, settings: Settings, actor: Identity, session_ke
         await start(tx, settings, await _lock_unchanged(tx, actor), session_key)
 
 
+async def renew_any(tx: Transaction, settings: Settings, actor: Identity) -> None:
+    """For a write that names no session. It renews the default one, unless any is fresh."""
+    actor.require_open()
+    if (actor.lease_expires_at or 0) <= lease_end(settings, renewal_due_before(settings, tx.now)):
+        await start(tx, settings, await _lock_unchanged(tx, actor), DEFAULT_SESSION)
+
+
 async def keep_alive(
     tx: Transaction, settings: Settings, reader: Identity, session_key: str | None
 ) -> None:
@@ -53,7 +61,10 @@ async def keep_alive(
 async def start(tx: Transaction, settings: Settings, locked: Identity, session_key: str) -> None:
     is_new = await _live_lease(tx, locked, session_key) is None
     expires_at = lease_end(settings, tx.now)
-    await mark_seen(tx, locked)
+    if 0 < locked.lapses_at <= tx.now:
+        # The lapse has happened, whether or not anything has acted on it yet.
+        await free_holdings(tx, settings, locked.agent_id)
+    await mark_seen(tx, locked, expires_at)
     await tx.run(
         SQL.start_or_renew,
         agent_id=locked.agent_id,
@@ -83,8 +94,8 @@ async def end_expired(tx: Transaction, locked: Identity) -> int:
     return await tx.run(SQL.end_expired, agent_id=locked.agent_id)
 
 
-async def mark_seen(tx: Transaction, locked: Identity) -> None:
-    await tx.run(SQL.mark_seen, agent_id=locked.agent_id)
+async def mark_seen(tx: Transaction, locked: Identity, lapses_at: int = 0) -> None:
+    await tx.run(SQL.mark_seen, agent_id=locked.agent_id, lapses_at=lapses_at)
 
 
 async def set_wakeable(tx: Transaction, agent: Identity, until: int) -> None:

@@ -39,7 +39,8 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND (generation, session_k
     ORDER BY ended_at, generation, session_key LIMIT :excess);
 
 -- name: mark_seen
-UPDATE agents SET last_seen_at = greatest(last_seen_at, :now)
+UPDATE agents
+SET last_seen_at = greatest(last_seen_at, :now), lapses_at = greatest(lapses_at, :lapses_at)
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
 -- name: set_wakeable

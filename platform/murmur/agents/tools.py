@@ -1,5 +1,6 @@
 """The tools for joining, finding peers and leaving."""
 
+from murmur.agents.addressing import resolve_target, set_label
 from murmur.agents.closing import close_agent, end_session
 from murmur.agents.directory import get_agent, list_agents
 from murmur.agents.registration import register_agent
@@ -9,8 +10,8 @@ AGENT_TOOLS = [
     Tool.of(
         register_agent,
         "Register agent",
-        "Call first, with a stable id; repeating is safe. Put repository (owner/name), branch "
-        "and client in metadata, and later calls need no context.",
+        "Call first, with a stable id. Put repository (owner/name), branch and client in "
+        "metadata, and later calls need no context.",
         Trait.IDEMPOTENT | Trait.CORE,
     ),
     Tool.of(get_agent, "Get agent", "One agent's state and generation.", Trait.LOOKUP),
@@ -31,5 +32,17 @@ AGENT_TOOLS = [
         "Close agent",
         "Retire an agent whose work is over. It gets no more mail.",
         Trait.IDEMPOTENT | Trait.DESTRUCTIVE,
+    ),
+    Tool.of(
+        resolve_target,
+        "Resolve target",
+        "The agent that an id or a label names, as seen from a project.",
+        Trait.LOOKUP | Trait.UNLISTED,
+    ),
+    Tool.of(
+        set_label,
+        "Set label",
+        "Change an agent's label, or without one clear it.",
+        Trait.IDEMPOTENT | Trait.UNLISTED,
     ),
 ]

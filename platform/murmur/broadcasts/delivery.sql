@@ -21,11 +21,12 @@ WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids);
 -- name: deliver
 INSERT INTO messages (
     tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id,
-    sender_id, sender_generation, sender_authority, content, content_bytes,
-    repository, branch, client, created_at, expires_at
+    entry_id, entry_kind, sender_id, sender_generation, sender_authority,
+    subject, ref, intent, content, content_bytes, repository, branch, client, created_at, expires_at
 )
 SELECT b.tenant_id, p.agent_id, p.generation, i.last_sequence, gen_random_uuid(), b.thread_id,
-       b.sender_id, b.sender_generation, b.sender_authority, b.content, b.content_bytes,
+       b.broadcast_id, 'broadcast', b.sender_id, b.sender_generation, b.sender_authority,
+       b.subject, b.ref, b.intent, b.content, b.content_bytes,
        b.repository, b.branch, b.client, b.created_at, b.expires_at
 FROM broadcasts b
 JOIN pending_deliveries p ON p.tenant_id = b.tenant_id AND p.broadcast_id = b.broadcast_id

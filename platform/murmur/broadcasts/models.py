@@ -7,27 +7,29 @@ from pydantic import Field
 from murmur.agents.models import Duration
 from murmur.inbox.models import Outgoing
 from murmur.tools.arguments import Arguments
-from murmur.tools.fields import Machine, Repository
+from murmur.tools.fields import Machine, Repository, Slug
 from murmur.tools.results import Result, is_absent
 
 
 class Audience(Arguments):
     repository: Repository | None = None
     machine: Machine | None = None
+    project: Slug | None = None
+    role: Slug | None = None
     include_idle: bool | None = None
 
 
 class GivenAudience(Result):
     repository: str | None = Field(default=None, exclude_if=is_absent)
     machine: str | None = Field(default=None, exclude_if=is_absent)
+    project: str | None = Field(default=None, exclude_if=is_absent)
+    role: str | None = Field(default=None, exclude_if=is_absent)
     include_idle: bool | None = Field(default=None, exclude_if=is_absent)
 
-    def selects_the_same_as(self, other: "GivenAudience") -> bool:
-        return (
-            self.repository == other.repository
-            and self.machine == other.machine
-            and bool(self.include_idle) == bool(other.include_idle)
-        )
+    def filters(self) -> dict[str, str | bool | None]:
+        """A role takes in its idle agents, unless the sender says otherwise."""
+        with_idle = self.role is not None if self.include_idle is None else self.include_idle
+        return {**dict(self), "include_idle": with_idle}
 
 
 class BroadcastMessage(Outgoing):

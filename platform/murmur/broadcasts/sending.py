@@ -9,7 +9,8 @@ from murmur.broadcasts.delivery import deliver_batch
 from murmur.broadcasts.models import Broadcast, BroadcastMessage, GivenAudience
 from murmur.clock import DAY, in_units, iso
 from murmur.errors import IdempotencyConflict
-from murmur.inbox.sending import expiry
+from murmur.inbox.delivery import expiry
+from murmur.inbox.models import Intent
 from murmur.outbox.entries import Priority, enqueue
 from murmur.quotas import Quota, Usage
 from murmur.settings import Settings
@@ -29,6 +30,9 @@ class _Stored:
     sender_generation: int
     sender_authority: Authority
     audience: str
+    subject: str | None
+    ref: str | None
+    intent: Intent | None
     content: str
     repository: str
     branch: str
@@ -44,7 +48,8 @@ class _Stored:
         audience = GivenAudience.model_validate_json(self.audience)
         return (
             sender.was_own(self.sender_generation)
-            and audience.selects_the_same_as(GivenAudience(**dict(request.audience)))
+            and audience.filters() == GivenAudience(**dict(request.audience)).filters()
+            and (self.subject, self.ref, self.intent) == request.heading
             and self.content == request.content
             and context.is_of(self)
             and self.sender_authority == sender.authority
@@ -119,6 +124,9 @@ async def _create(
         sender_authority=sender.authority,
         key=request.idempotency_key,
         audience=request.audience.model_dump_json(exclude_none=True),
+        subject=request.subject,
+        ref=request.ref,
+        intent=request.intent,
         content=request.content,
         content_bytes=size.bytes,
         expires_at=expiry(settings, tx.now),
@@ -131,13 +139,8 @@ async def _freeze_audience(
     tx: Transaction, call: Call, request: BroadcastMessage, broadcast_id: str
 ) -> int:
     """Returns how many it holds. The quota must have room for all of them."""
-    recipients = await tx.run(
-        SQL.freeze_audience,
-        broadcast_id=broadcast_id,
-        repository=request.audience.repository,
-        machine=request.audience.machine,
-        include_idle=bool(request.audience.include_idle),
-    )
+    filters = GivenAudience(**dict(request.audience)).filters()
+    recipients = await tx.run(SQL.freeze_audience, broadcast_id=broadcast_id, **filters)
     if recipients:
         await call.service.meter.admit(tx, Usage.of(request.content) * recipients)
         await tx.run(SQL.await_delivery, broadcast_id=broadcast_id, recipients=recipients)

@@ -4,8 +4,9 @@ WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :k
   AND expires_at > :now;
 
 -- name: load
-SELECT broadcast_id, thread_id, sender_generation, sender_authority, audience, content,
-       repository, branch, client, recipient_count, pending_count, created_at, expires_at
+SELECT broadcast_id, thread_id, sender_generation, sender_authority, audience,
+       subject, ref, intent, content, repository, branch, client,
+       recipient_count, pending_count, created_at, expires_at
 FROM broadcasts WHERE tenant_id = :tenant_id AND broadcast_id = :broadcast_id;
 
 -- name: usage
@@ -21,12 +22,12 @@ WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :k
 -- Complete, until it turns out to have recipients.
 INSERT INTO broadcasts (
     tenant_id, broadcast_id, thread_id, sender_id, sender_generation, sender_authority,
-    idempotency_key, audience, content, content_bytes, repository, branch, client,
-    recipient_count, pending_count, created_at, expires_at, completed_at
+    idempotency_key, audience, subject, ref, intent, content, content_bytes,
+    repository, branch, client, recipient_count, pending_count, created_at, expires_at, completed_at
 ) VALUES (
     :tenant_id, :broadcast_id, :thread_id, :sender_id, :sender_generation, :sender_authority,
-    :key, :audience, :content, :content_bytes, :repository, :branch, :client,
-    0, 0, :now, :expires_at, :now
+    :key, :audience, :subject, :ref, :intent, :content, :content_bytes,
+    :repository, :branch, :client, 0, 0, :now, :expires_at, :now
 );
 
 -- name: freeze_audience
@@ -36,6 +37,8 @@ FROM broadcasts b JOIN agents a ON a.tenant_id = b.tenant_id AND a.agent_id <> b
 WHERE b.tenant_id = :tenant_id AND b.broadcast_id = :broadcast_id AND a.closed_at IS NULL
   AND (a.repository = :repository OR :repository IS NULL)
   AND (a.machine = :machine OR :machine IS NULL)
+  AND (a.project = :project OR :project IS NULL) AND (a.role = :role OR :role IS NULL)
+  AND substr(a.agent_id, 1, 6) <> 'human:'
   AND (:include_idle OR EXISTS (
       SELECT 1 FROM sessions s
       WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id

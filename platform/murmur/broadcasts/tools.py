@@ -7,8 +7,7 @@ BROADCAST_TOOLS = [
     Tool.of(
         broadcast_message,
         "Broadcast message",
-        "One message to every other active agent that matches the audience. "
-        "No audience means the whole tenant.",
+        "Mail every other active agent in the audience; by default, the whole tenant.",
         Trait.CORE,
     ),
 ]

@@ -18,8 +18,10 @@ class NewToken(Arguments):
 
 
 class NewBoundToken(NewToken):
-    personal_id: Uuid | None = None
-    """An existing token's, to act as the same person. Default: a new one."""
+    personal_id: Uuid | None = Field(
+        default=None,
+        description="An existing token's, to act as the same person. Default: a new one.",
+    )
     machine: Machine | None = None
     repository: Repository | None = None
 

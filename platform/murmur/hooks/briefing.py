@@ -1,14 +1,18 @@
 """A session's sign of life: it registers or renews, and learns what is waiting."""
 
 from murmur.agents import sessions
-from murmur.agents.identity import Identity, check_binding, check_may_act, find, require
+from murmur.agents.closing import end_session_in
+from murmur.agents.identity import Identity, acting_as, check_binding, check_may_act, find, require
 from murmur.agents.metadata import Whereabouts
 from murmur.agents.registration import register_in
-from murmur.hooks.models import Briefing, HookEvent
+from murmur.hooks.models import Briefing, HookEvent, HookStop, Watched
 from murmur.hooks.peeking import SQL, peek
 from murmur.orchestrators.asking import applicable_policy, takes_questions
+from murmur.reservations.checking import record_edits
 from murmur.storage.transaction import Transaction
 from murmur.tools.call import Call
+from murmur.whispers.hearing import Ear, hear, listener_at_hook, take_back
+from murmur.whispers.models import Whispers
 
 NOTICES_COUNTED = 100
 
@@ -27,6 +31,8 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             agent = await require(tx, request.agent_id)
         if request.event == "prompt":
             await sessions.set_wakeable(tx, agent, 0)
+        if request.edited and agent.repository:
+            await record_edits(tx, call, agent.agent_id, agent.repository, request.edited)
         notices = 0
         if is_start and agent.repository:
             notices = await tx.number(
@@ -38,7 +44,32 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             open_notices=notices,
             authority=agent.authority,
             orchestrator_id=await _orchestrator_id(tx, call) if is_start else None,
+            heard=await _whispers(tx, agent, request),
         )
+
+
+async def hook_stop(call: Call, request: HookStop) -> Watched:
+    """Mail that is worth draining keeps the lease."""
+    async with call.transaction() as tx:
+        agent = await acting_as(tx, call.principal, request.agent_id)
+        unread = await peek(tx, agent, request.after_sequence)
+        if unread.is_pressing:
+            await sessions.renew(tx, call.settings, agent, request.session_key)
+        elif not request.keep_lease:
+            await end_session_in(tx, call, request)
+        return Watched(unread=unread)
+
+
+async def _whispers(tx: Transaction, agent: Identity, request: HookEvent) -> Whispers:
+    if request.wishes is None:
+        return Whispers()
+    is_start = request.event == "session_start"
+    listener = await listener_at_hook(
+        tx, agent.agent_id, request.session_key, request.wishes, is_start=is_start
+    )
+    await take_back(tx, agent.agent_id, request.lost_batches)
+    ear = Ear(agent.agent_id, agent.repository)
+    return await hear(tx, ear, listener, may_nudge=True, batch_key=request.batch_key)
 
 
 async def _orchestrator_id(tx: Transaction, call: Call) -> str | None:

@@ -1,5 +1,7 @@
 -- name: unread_by_sender
-SELECT sender_id, sender_authority, count(*) AS messages, max(sequence) AS newest
+SELECT sender_id, sender_authority, count(*) AS messages, max(sequence) AS newest,
+       max(CASE WHEN intent = 'fyi' THEN 0 ELSE sequence END) AS newest_pressing,
+       count(*) FILTER (WHERE intent IN ('reply_requested', 'action_requested')) AS requests
 FROM messages
 WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
   AND read_at IS NULL AND expires_at > :now AND sequence <= :version
@@ -13,3 +15,29 @@ SELECT count(*) FROM (
       AND outcome IS NULL AND expires_at > :now
     LIMIT :most
 ) AS counted;
+
+-- name: flags
+-- Only of the agents whose mail the credential may read.
+SELECT a.agent_id, a.identity_id, a.generation, a.label, a.closed_at, i.last_sequence,
+       (SELECT max(s.expires_at) FROM sessions s
+        WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
+          AND s.ended_at IS NULL AND s.expires_at > :now) AS lease_expires_at,
+       count(m.sequence) AS unread,
+       count(m.sequence) FILTER (WHERE coalesce(intent, '') <> 'fyi') AS messages,
+       count(DISTINCT m.thread_id) FILTER (WHERE coalesce(intent, '') <> 'fyi') AS threads,
+       coalesce(max(m.sequence) FILTER (WHERE coalesce(intent, '') <> 'fyi'), 0) AS newest
+FROM agents a
+JOIN inboxes i ON i.tenant_id = a.tenant_id AND i.agent_id = a.agent_id
+LEFT JOIN messages m ON m.recipient_id = a.agent_id AND m.tenant_id = a.tenant_id
+                    AND m.recipient_generation = a.generation
+                    AND m.read_at IS NULL AND m.expires_at > :now
+WHERE a.tenant_id = :tenant_id AND a.agent_id = ANY(:agent_ids)
+  AND (:sees_all OR (a.owner_id = :owner_id AND a.authority = :authority
+                     AND (a.agent_id = :viewer_id OR :viewer_id IS NULL)))
+GROUP BY a.tenant_id, a.agent_id, i.last_sequence
+ORDER BY a.agent_id;
+
+-- name: mark_wakeable
+UPDATE agents SET wakeable_until = :until
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND owner_id = :owner_id
+  AND closed_at IS NULL;

@@ -19,6 +19,8 @@ class _FromSender:
     sender_authority: Authority
     messages: int
     newest: int
+    newest_pressing: int
+    requests: int
 
 
 async def peek(tx: Transaction, reader: Identity, after_sequence: int) -> Unread:
@@ -41,4 +43,6 @@ async def peek(tx: Transaction, reader: Identity, after_sequence: int) -> Unread
         from_orchestrator=sum(s.messages for s in senders if s.sender_authority == "orchestrator"),
         senders=[sender.sender_id for sender in senders[:SENDERS_NAMED]],
         inbox_version=version,
+        needing_action=sum(sender.requests for sender in senders),
+        is_pressing=any(sender.newest_pressing > after for sender in senders),
     )

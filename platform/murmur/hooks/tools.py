@@ -1,6 +1,7 @@
 """The tools behind `murmur-hook`."""
 
-from murmur.hooks.briefing import hook_event
+from murmur.hooks.briefing import hook_event, hook_stop
+from murmur.hooks.flags import watch_flags
 from murmur.hooks.watching import watch_inbox
 from murmur.tools.tool import Tool, Trait
 
@@ -8,13 +9,25 @@ HOOK_TOOLS = [
     Tool.of(
         hook_event,
         "Hook event",
-        "Register or renew a host's session, and count its unread mail.",
+        "Register or renew a host's session, count its unread mail and take its whispers.",
         Trait.IDEMPOTENT | Trait.UNLISTED,
     ),
     Tool.of(
         watch_inbox,
         "Watch inbox",
         "Keep an idle agent's lease until it has new unread mail. Marks nothing.",
+        Trait.IDEMPOTENT | Trait.UNLISTED | Trait.WAITS,
+    ),
+    Tool.of(
+        hook_stop,
+        "Hook stop",
+        "As end_session, unless there is new mail to drain.",
+        Trait.IDEMPOTENT | Trait.UNLISTED,
+    ),
+    Tool.of(
+        watch_flags,
+        "Watch flags",
+        "The unread counts and labels of several agents, once they differ from those seen.",
         Trait.IDEMPOTENT | Trait.UNLISTED | Trait.WAITS,
     ),
 ]

@@ -1,4 +1,4 @@
-"""A waiter's call: it keeps an idle agent's lease, and returns when there is new mail."""
+"""A waiter's call: it keeps an idle agent's lease, and returns when there is new mail but fyi."""
 
 import time
 
@@ -30,6 +30,6 @@ async def watch_inbox(call: Call, request: WatchInbox) -> Watched:
                 watch.follow(agent.identity_id, agent.last_sequence)
                 unread = await peek(tx, agent, request.after_sequence)
             remaining = deadline - time.monotonic()
-            if (unread.count and request.wakeable) or remaining <= 0 or watch.ended:
+            if (unread.is_pressing and request.wakeable) or remaining <= 0 or watch.ended:
                 return Watched(unread=unread)
             await watch.changes(remaining)

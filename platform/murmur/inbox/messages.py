@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from murmur.clock import iso, iso_or_none
-from murmur.inbox.models import HistoryMessage, MessageKind
+from murmur.inbox.models import HistoryMessage, Intent, MessageKind
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.principal import Authority
@@ -112,6 +112,9 @@ def _message(
     recipient_generation: int,
     message_kind: MessageKind,
     orchestrator_policy_id: str | None,
+    subject: str | None,
+    ref: str | None,
+    intent: Intent | None,
     content: str,
     repository: str | None,
     branch: str | None,
@@ -131,6 +134,9 @@ def _message(
         recipient_generation=recipient_generation,
         message_kind=message_kind,
         orchestrator_policy_id=orchestrator_policy_id,
+        subject=subject,
+        ref=ref,
+        intent=intent,
         content=content,
         context=RecordedContext(repository=repository, branch=branch, client=client),
         created_at=iso(created_at),

@@ -30,8 +30,8 @@ ORDER BY page.sequence;
 
 -- name: load
 SELECT message_id, sequence, thread_id, sender_id, sender_generation, sender_authority,
-       recipient_id, recipient_generation, message_kind, orchestrator_policy_id, content,
-       repository, branch, client, created_at, expires_at, read_at
+       recipient_id, recipient_generation, message_kind, orchestrator_policy_id,
+       subject, ref, intent, content, repository, branch, client, created_at, expires_at, read_at
 FROM messages
 WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
   AND sequence = ANY(:sequences)

@@ -14,6 +14,7 @@ from murmur.tools.fields import (
     Content,
     Generation,
     PageSize,
+    Ref,
     SequenceNumber,
     SessionKey,
     ShortText,
@@ -22,6 +23,7 @@ from murmur.tools.fields import (
 from murmur.tools.results import Result
 
 MessageKind = Literal["message", "orchestration_request", "system"]
+Intent = Literal["fyi", "reply_requested", "action_requested"]
 
 
 class Message(Result):
@@ -30,6 +32,9 @@ class Message(Result):
     thread_id: str
     sender_id: str
     recipient_id: str
+    subject: str | None
+    ref: str | None
+    intent: Intent | None
     content: str
     context: RecordedContext
     sender_authority: Authority
@@ -50,10 +55,17 @@ class Outgoing(Arguments):
 
     sender_id: AgentId
     content: Content
+    subject: ShortText | None = None
+    ref: Ref | None = None
+    intent: Intent | None = None
     context: Context = NO_CONTEXT
     thread_id: ShortText | None = None
     idempotency_key: ShortText | None = None
     session_key: SessionKey = DEFAULT_SESSION
+
+    @property
+    def heading(self) -> tuple[str | None, str | None, Intent | None]:
+        return self.subject, self.ref, self.intent
 
 
 class SendMessage(Outgoing):

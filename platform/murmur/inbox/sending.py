@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 from murmur.agents import sessions
-from murmur.agents.identity import Identity, acting_as, check_binding, require, unknown
+from murmur.agents.addressing import resolve
+from murmur.agents.identity import Identity, acting_as, check_binding, require
 from murmur.agents.models import State
-from murmur.clock import DAY, SECOND, in_units, iso
+from murmur.clock import DAY, in_units, iso
 from murmur.errors import IdempotencyConflict, Raced
 from murmur.ids import new_id
+from murmur.inbox.delivery import expiry
 from murmur.inbox.messages import Mailbox, load
 from murmur.inbox.models import Message, SendMessage, Sent
 from murmur.quotas import Usage
-from murmur.settings import Settings
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tools.call import Call
@@ -25,10 +26,11 @@ class _Postmark:
     moment: int
     message_id: str
     thread_id: str
+    recipient_id: str
 
     @classmethod
-    def at(cls, moment: int, request: SendMessage) -> "_Postmark":
-        return cls(moment, new_id(), request.thread_id or new_id())
+    def at(cls, moment: int, request: SendMessage, recipient_id: str) -> "_Postmark":
+        return cls(moment, new_id(), request.thread_id or new_id(), recipient_id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,7 @@ class _Earlier:
     recipient_generation: int
     sequence: int
     expires_at: int
+    target: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +55,6 @@ class _UsualSend:
     recipient_last_seen_at: int
     used_records: int | None
     used_bytes: int | None
-
-
-def expiry(settings: Settings, now: int) -> int:
-    return now + settings.message_retention_seconds * SECOND
 
 
 async def send_message(call: Call, request: SendMessage) -> Sent:
@@ -85,12 +84,10 @@ async def send_in(
     await call.service.meter.admit(tx, size)
     if earlier:
         await tx.run(SQL.free_key, sender_id=sender.agent_id, key=key)
-    if not await tx.run(SQL.take_sequence, agent_id=request.recipient_id, bytes=size.bytes):
-        raise await unknown(tx, request.recipient_id)
-    recipient = await require(tx, request.recipient_id)
+    recipient = await _take_sequence(tx, request.recipient_id, sender.project, size)
     recipient.require_open()
 
-    postmark = _Postmark.at(tx.now, request)
+    postmark = _Postmark.at(tx.now, request, recipient.agent_id)
     message = _compose(call, request, postmark, context, recipient.last_sequence, policy_id)
     await tx.run(
         SQL.store,
@@ -104,7 +101,11 @@ async def send_in(
         sender_authority=sender.authority,
         message_kind=message.message_kind,
         policy_id=policy_id,
+        addressed_as=None if request.recipient_id == recipient.agent_id else request.recipient_id,
         key=key,
+        subject=request.subject,
+        ref=request.ref,
+        intent=request.intent,
         content=message.content,
         content_bytes=size.bytes,
         expires_at=expiry(call.settings, tx.now),
@@ -112,6 +113,14 @@ async def send_in(
     )
     tx.announce(recipient.identity_id, message.sequence)
     return _sent(call, message, recipient.state, recipient.last_seen_at)
+
+
+async def _take_sequence(tx: Transaction, target: str, project: str, size: Usage) -> Identity:
+    """The recipient, read under its inbox's lock. An exact id needs no resolving."""
+    if not await tx.run(SQL.take_sequence, agent_id=target, bytes=size.bytes):
+        target = (await resolve(tx, target, project)).agent_id
+        await tx.run(SQL.take_sequence, agent_id=target, bytes=size.bytes)
+    return await require(tx, target)
 
 
 async def _repeat(
@@ -130,7 +139,8 @@ async def _repeat(
     (stored,) = found
     if not (
         sender.was_own(stored.sender_generation)
-        and stored.recipient_id == request.recipient_id
+        and request.recipient_id in (stored.recipient_id, earlier.target)
+        and (stored.subject, stored.ref, stored.intent) == request.heading
         and stored.content == request.content
         and stored.context == context
         and stored.sender_authority == sender.authority
@@ -145,7 +155,7 @@ async def _repeat(
 async def _send_in_one_round_trip(call: Call, request: SendMessage) -> Sent | None:
     store, meter, settings = call.service.store, call.service.meter, call.settings
     tenant_id = call.access.tenant_id
-    postmark = _Postmark.at(store.clock(), request)
+    postmark = _Postmark.at(store.clock(), request, request.recipient_id)
     size = Usage.of(request.content)
     far = meter.is_far_from_limit(tenant_id, size)
     stored = await store.shortcut(
@@ -165,6 +175,9 @@ async def _send_in_one_round_trip(call: Call, request: SendMessage) -> Sent | No
         key=request.idempotency_key,
         content=request.content,
         expires_at=expiry(settings, postmark.moment),
+        subject=request.subject,
+        ref=request.ref,
+        intent=request.intent,
         room_records=None if far else meter.quota.records - size.records,
         room_bytes=None if far else meter.quota.bytes - size.bytes,
         repository=request.context.repository or call.context.repository,
@@ -198,7 +211,10 @@ def _compose(
         sequence=sequence,
         thread_id=postmark.thread_id,
         sender_id=request.sender_id,
-        recipient_id=request.recipient_id,
+        recipient_id=postmark.recipient_id,
+        subject=request.subject,
+        ref=request.ref,
+        intent=request.intent,
         content=request.content,
         context=context,
         sender_authority=call.principal.authority,

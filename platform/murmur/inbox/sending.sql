@@ -1,5 +1,7 @@
 -- name: with_key
-SELECT recipient_id, recipient_generation, sequence, expires_at FROM messages
+SELECT recipient_id, recipient_generation, sequence, expires_at,
+       coalesce(addressed_as, recipient_id) AS target
+FROM messages
 WHERE sender_id = :sender_id AND tenant_id = :tenant_id AND idempotency_key = :key;
 
 -- name: free_key
@@ -19,11 +21,13 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 INSERT INTO messages (
     tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id,
     sender_id, sender_generation, sender_authority, message_kind, orchestrator_policy_id,
-    idempotency_key, content, content_bytes, repository, branch, client, created_at, expires_at
+    addressed_as, idempotency_key, subject, ref, intent, content, content_bytes,
+    repository, branch, client, created_at, expires_at
 ) VALUES (
     :tenant_id, :recipient_id, :recipient_generation, :sequence, :message_id, :thread_id,
     :sender_id, :sender_generation, :sender_authority, :message_kind, :policy_id,
-    :key, :content, :content_bytes, :repository, :branch, :client, :now, :expires_at
+    :addressed_as, :key, :subject, :ref, :intent, :content, :content_bytes,
+    :repository, :branch, :client, :now, :expires_at
 );
 
 -- name: send_usual
@@ -34,5 +38,5 @@ FROM send_usual_message(
     :tenant_id, :token_hash, :owner_id, :authority, :moment,
     :sender_id, :session_key, :renewed_before, :lease_ends,
     :recipient_id, :message_id, :thread_id, :key, :content, :expires_at,
-    :room_records, :room_bytes, :repository, :branch, :client
+    :subject, :ref, :intent, :room_records, :room_bytes, :repository, :branch, :client
 );

@@ -13,8 +13,7 @@ INBOX_TOOLS = [
     Tool.of(
         send_message,
         "Send message",
-        "Durable mail to one agent, active or idle. Reply with the same thread_id. "
-        "An idempotency_key makes a retry safe.",
+        "Durable mail to one agent, by id or label. An idempotency_key makes a retry safe.",
         Trait.CORE,
     ),
     Tool.of(

@@ -30,8 +30,9 @@ class CreateOrchestratorToken(NewBoundToken):
 
 class GivenScope(Arguments):
     scope_kind: ScopeKind
-    personal_id: Uuid | None = None
-    """Exactly when scope_kind is personal."""
+    personal_id: Uuid | None = Field(
+        default=None, description="Exactly when scope_kind is personal."
+    )
     repository: Repository | None = None
     machine: Machine | None = None
 
@@ -49,8 +50,8 @@ class SetPolicy(GivenScope):
         StringConstraints(min_length=1, max_length=MOST_INSTRUCTION_BYTES),
         Storable,
         AfterValidator(_fits),
+        Field(description="What the orchestrator may decide. Only it and administrators read it."),
     ]
-    """What the orchestrator may decide. Only it and administrators can read this."""
 
 
 class ListPolicies(Page):

@@ -8,7 +8,7 @@ from murmur.clock import DAY, SECOND
 from murmur.quotas import Usage
 from murmur.settings import Settings
 from murmur.storage.access import Access
-from murmur.storage.statements import Statements
+from murmur.storage.statements import Statement, Statements
 from murmur.storage.store import Store
 from murmur.storage.transaction import Transaction
 
@@ -50,6 +50,9 @@ class _Deleted:
     content_bytes: int
 
 
+_Deleting = Callable[[Transaction, Settings], Awaitable[_Batch]]
+
+
 async def sweep(store: Store, access: Access, settings: Settings) -> Swept:
     """Each kind has a transaction of its own, so that no lock is held for long."""
     batches = {}
@@ -72,9 +75,12 @@ async def _messages(tx: Transaction, settings: Settings) -> _Batch:
     return _Batch(len(deleted), len(deleted))
 
 
-async def _broadcasts(tx: Transaction, settings: Settings) -> _Batch:
-    deleted = await tx.run(SQL.broadcasts, most=settings.retention_batch_size)
-    return _Batch(deleted, deleted)
+def _expired(statement: Statement) -> _Deleting:
+    async def delete(tx: Transaction, settings: Settings) -> _Batch:
+        deleted = await tx.run(statement, most=settings.retention_batch_size)
+        return _Batch(deleted, deleted)
+
+    return delete
 
 
 async def _notices(tx: Transaction, settings: Settings) -> _Batch:
@@ -109,9 +115,15 @@ async def _agents(tx: Transaction, settings: Settings) -> _Batch:
 
 
 # Agents come last, since the others name them.
-_KINDS: dict[str, Callable[[Transaction, Settings], Awaitable[_Batch]]] = {
+_KINDS: dict[str, _Deleting] = {
     "messages": _messages,
-    "broadcasts": _broadcasts,
+    "broadcasts": _expired(SQL.broadcasts),
+    "tasks": _expired(SQL.tasks),
+    "signals": _expired(SQL.signals),
+    "reservations": _expired(SQL.reservations),
+    "edits": _expired(SQL.edits),
+    "retries": _expired(SQL.retries),
+    "search_entries": _expired(SQL.search_entries),
     "notices": _notices,
     "sessions": _sessions,
     "subscribers": _subscribers,

@@ -18,6 +18,48 @@ WHERE tenant_id = :tenant_id AND broadcast_id IN (
     SELECT broadcast_id FROM broadcasts WHERE expires_at <= :now AND tenant_id = :tenant_id
     LIMIT :most FOR UPDATE SKIP LOCKED);
 
+-- name: tasks
+DELETE FROM tasks
+WHERE tenant_id = :tenant_id AND thread_id IN (
+    SELECT thread_id FROM tasks
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: signals
+DELETE FROM signals
+WHERE tenant_id = :tenant_id AND (author_id, number) IN (
+    SELECT author_id, number FROM signals
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: reservations
+DELETE FROM reservations
+WHERE tenant_id = :tenant_id AND reservation_id IN (
+    SELECT reservation_id FROM reservations
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: edits
+DELETE FROM edits
+WHERE tenant_id = :tenant_id AND (path, repository, agent_id) IN (
+    SELECT path, repository, agent_id FROM edits
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: retries
+DELETE FROM retries
+WHERE tenant_id = :tenant_id AND (identity_id, idempotency_key, operation) IN (
+    SELECT identity_id, idempotency_key, operation FROM retries
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: search_entries
+DELETE FROM search_entries
+WHERE tenant_id = :tenant_id AND place IN (
+    SELECT place FROM search_entries
+    WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
 -- name: notices
 DELETE FROM notices
 WHERE tenant_id = :tenant_id AND notice_id IN (
@@ -58,6 +100,7 @@ WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids)
                   WHERE agent_id = a.agent_id AND tenant_id = :tenant_id)
   AND NOT EXISTS (SELECT 1 FROM notices WHERE creator_id = a.agent_id AND tenant_id = :tenant_id)
   AND NOT EXISTS (SELECT 1 FROM notices WHERE settler_id = a.agent_id AND tenant_id = :tenant_id)
+  AND NOT EXISTS (SELECT 1 FROM signals WHERE author_id = a.agent_id AND tenant_id = :tenant_id)
   AND NOT EXISTS (SELECT 1 FROM feedback WHERE reporter_id = a.agent_id AND tenant_id = :tenant_id);
 
 -- name: postpone_agents

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import asyncpg
 
-from murmur.errors import Misconfigured
+from murmur.errors import DatabaseAway, Misconfigured
 from murmur.settings import LOOPBACK_HOSTS, DatabaseSettings, variable_name
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
@@ -82,7 +82,8 @@ def _explained(variable: str) -> Iterator[None]:
     try:
         yield
     except (OSError, asyncpg.PostgresError) as error:
-        raise Misconfigured(
+        refusal = DatabaseAway if isinstance(error, OSError) else Misconfigured
+        raise refusal(
             f"Cannot connect to PostgreSQL: {str(error) or 'it did not answer'}. Check {variable}, "
             "that the server is running and, for TLS, MURMUR_DATABASE_CA_PATH."
         ) from None

@@ -17,7 +17,7 @@ from murmur.storage.connecting import Connection, Database
 from murmur.storage.exchange import SignalExchange
 from murmur.storage.failures import OUTAGES, translated
 from murmur.storage.pool import Pool
-from murmur.storage.statements import Statement, Statements
+from murmur.storage.statements import Statement, Statements, combined
 from murmur.storage.store import Level, Store, in_background
 from murmur.storage.transaction import Row, Transaction, Value
 
@@ -45,12 +45,19 @@ class PostgresTransaction(Transaction):
         super().__init__(tenant_id, now, has_workflows=has_workflows)
         self._connection = connection
 
+    async def run_both(self, first: Statement, second: Statement, **values: Value) -> None:
+        arguments = [*self._bind(first, values), *self._bind(second, values)]
+        await self._connection.execute(combined(first, second), *arguments)
+
     async def _fetch(self, statement: Statement, arguments: list[Value]) -> Sequence[Row]:
         return await self._connection.fetch(statement.postgres, *arguments)
 
     async def _execute(self, statement: Statement, arguments: list[Value]) -> int:
         status = await self._connection.execute(statement.postgres, *arguments)
         return int(status.rpartition(" ")[2])
+
+    async def _execute_each(self, statement: Statement, rows: list[list[Value]]) -> None:
+        await self._connection.executemany(statement.postgres, rows)
 
 
 class PostgresStore(Store):

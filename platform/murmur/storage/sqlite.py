@@ -40,6 +40,10 @@ class SqliteTransaction(Transaction):
         with closing(self._cursor(statement, arguments)) as cursor:
             return cursor.rowcount
 
+    async def _execute_each(self, statement: Statement, rows: list[list[Value]]) -> None:
+        for arguments in rows:
+            await self._execute(statement, arguments)
+
     def _cursor(self, statement: Statement, arguments: list[Value]) -> sqlite3.Cursor:
         bound = [json.dumps(value) if isinstance(value, list) else value for value in arguments]
         return self._connection.execute(statement.sqlite, bound)
@@ -114,6 +118,10 @@ def _connect(path: Path) -> sqlite3.Connection:
     connection.create_function("gen_random_uuid", 0, lambda: str(uuid4()))
     connection.create_function("greatest", 2, max, deterministic=True)
     connection.create_function("octet_length", 1, _octet_length, deterministic=True)
+    connection.create_function("as_words", 1, str, deterministic=True)
+    connection.create_function("all_words", 1, str, deterministic=True)
+    for needless in ("lock_folders", "set_config"):
+        connection.create_function(needless, 3, lambda *_: None)
     return connection
 
 

@@ -1,11 +1,12 @@
 """Named SQL, kept in a file beside the code that runs it and written once for both stores.
 
 Statements are PostgreSQL's. SQLite gets the same text less its row locks, which its single
-writer makes needless, and with `= ANY(:list)` read from a JSON array.
+writer makes needless, with `= ANY(:list)` read from a JSON array, and with MATCH for `@@`.
 """
 
 import re
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from aiosql.adapters.asyncpg import AsyncPGAdapter
@@ -28,13 +29,18 @@ class Statements:
 
     def __init__(self, beside: str, file_name: str) -> None:
         self.path = Path(beside).with_name(file_name)
+
+    @cached_property
+    def by_name(self) -> dict[str, Statement]:
+        """Read on first use, since a short-lived command runs few of the files."""
         adapter = AsyncPGAdapter()
         loader = QueryLoader(adapter, None, attribute=None, mandatory_parameters=False)
-        self.by_name: dict[str, Statement] = {}
+        statements = {}
         for query in loader.load_query_data_from_file(self.path, encoding="utf-8"):
             name = query.query_name
             parameters = tuple(adapter.var_sorted[name])
-            self.by_name[name] = Statement(name, parameters, query.sql, _for_sqlite(query.sql))
+            statements[name] = Statement(name, parameters, query.sql, _for_sqlite(query.sql))
+        return statements
 
     def __getattr__(self, name: str) -> Statement:
         try:
@@ -43,7 +49,16 @@ class Statements:
             raise AttributeError(f"{self.path.name} has no statement {name}") from None
 
 
+@cache
+def combined(first: Statement, second: Statement) -> str:
+    """PostgreSQL's text for two writes as one statement, whose parameters are both of theirs."""
+    shift = len(first.parameters)
+    later = re.sub(r"\$(\d+)", lambda found: f"${int(found[1]) + shift}", second.postgres)
+    return f"WITH earlier AS ({first.postgres.rstrip(';')}) {later}"
+
+
 def _for_sqlite(sql: str) -> str:
     sql = _ROW_LOCK.sub("", sql)
     sql = _IN_LIST.sub(r"IN (SELECT value FROM json_each(\1))", sql)
+    sql = sql.replace(" @@ ", " MATCH ")
     return re.sub(r"\$(\d+)", r"?\1", sql)

@@ -66,6 +66,16 @@ class Transaction(ABC):
         """Returns how many rows it changed."""
         return await self._execute(statement, self._bind(statement, values))
 
+    async def run_each(self, statement: Statement, rows: Iterable[Mapping[str, Value]]) -> None:
+        """Once for each row of values, in one round trip."""
+        if bound := [self._bind(statement, values) for values in rows]:
+            await self._execute_each(statement, bound)
+
+    async def run_both(self, first: Statement, second: Statement, **values: Value) -> None:
+        """Two writes of which neither reads what the other changes, in one round trip."""
+        await self.run(first, **values)
+        await self.run(second, **values)
+
     def announce(self, topic: str, level: int | None = None) -> None:
         """Signal the topic's watchers, once this transaction has committed."""
         self.announcements[topic] = level
@@ -79,3 +89,6 @@ class Transaction(ABC):
 
     @abstractmethod
     async def _execute(self, statement: Statement, arguments: list[Value]) -> int: ...
+
+    @abstractmethod
+    async def _execute_each(self, statement: Statement, rows: list[list[Value]]) -> None: ...

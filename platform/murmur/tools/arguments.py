@@ -24,7 +24,6 @@ class Arguments(BaseModel):
         strict=True,
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 
@@ -67,7 +66,8 @@ def _expectations(model: type[Arguments]) -> dict[str, _Expectation]:
     for name, schema in properties(full_schema(model)).items():
         absent = (None, "", "null") if name in NULL_AS_TEXT else (None, "")
         required = model.model_fields[name].is_required()
-        expectations[name] = _Expectation(schema["type"] == "string", () if required else absent)
+        is_text = schema["type"] in ("string", ["string", "null"])
+        expectations[name] = _Expectation(is_text, () if required else absent)
     return expectations
 
 

@@ -53,6 +53,16 @@ class ContextRequired(MurmurError):
         )
 
 
+class RepositoryRequired(MurmurError):
+    code = "repository_required"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "This call is about a repository, and the agent has none. Put repository (owner/name) "
+            "in register_agent's metadata, or send the header X-Murmur-Repository."
+        )
+
+
 def complete_context(
     argument: ContextSource, connection: ContextSource, registered: ContextSource
 ) -> RecordedContext:
@@ -66,6 +76,21 @@ def complete_context(
         example = '{"repository": "owner/name", "branch": "main", "client": "claude"}'
         raise ContextRequired(missing, f"context as {example}")
     return context
+
+
+def known_context(connection: ContextSource, registered: ContextSource) -> RecordedContext:
+    """For a tool that takes no context, and does without what is missing."""
+    return RecordedContext(
+        repository=connection.repository or registered.repository,
+        branch=connection.branch or registered.branch,
+        client=connection.client or registered.client,
+    )
+
+
+def working_repository(connection: ContextSource, registered: ContextSource) -> str:
+    if repository := connection.repository or registered.repository:
+        return repository
+    raise RepositoryRequired
 
 
 def required_repository(

@@ -53,3 +53,6 @@ Uuid = Annotated[
 Generation = Annotated[int, Field(ge=1), AfterValidator(_below_2_53)]
 SequenceNumber = Annotated[int, Field(ge=0), AfterValidator(_below_2_53)]
 PageSize = Annotated[int, Field(ge=1, le=500)]
+ShortPageSize = Annotated[int, Field(ge=1, le=200)]
+Slug = Annotated[str, trimmed(64, r"^[a-z0-9._-]+$")]
+Ref = Annotated[str, trimmed(2000), Storable]

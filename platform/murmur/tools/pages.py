@@ -5,12 +5,14 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import StringConstraints, TypeAdapter
 
 from murmur.errors import InvalidCursor, Unavailable
 from murmur.tenancy.tokens import unpadded
+from murmur.tools.arguments import Arguments
+from murmur.tools.fields import ShortPageSize
 
 T = TypeVar("T")
 
@@ -18,6 +20,12 @@ KIB = 1024
 PAGE_BYTES = 8 * KIB * KIB
 # What a byte of text may take on its way out: it is sent twice, and escaped each time.
 TEXT_COST = 13
+
+
+class Paged(Arguments):
+    limit: ShortPageSize = 50
+    # Longer than others, since it may hold a key or a path.
+    cursor: Annotated[str, StringConstraints(min_length=1, max_length=4000)] | None = None
 
 
 class PageMemory:
@@ -88,8 +96,8 @@ def fitting(rows: Sequence[T], limit: int, estimate: Callable[[T], int]) -> Sequ
     return rows[:count]
 
 
-def write_cursor(*position: str) -> str:
-    text = json.dumps(position, separators=(",", ":"))
+def write_cursor(*position: str | int) -> str:
+    text = json.dumps(position, separators=(",", ":"), ensure_ascii=False)
     return unpadded(text.encode())
 
 

@@ -43,7 +43,8 @@ class Answer:
 
     @classmethod
     def refusing(cls, error: MurmurError) -> "Answer":
-        return cls(json.dumps(error.payload(), separators=(",", ":")), error.code)
+        payload = error.payload()
+        return cls(json.dumps(payload, separators=(",", ":")), str(payload["code"]))
 
 
 class Registry:

@@ -10,3 +10,9 @@ class Result(BaseModel):
 def is_absent(value: object) -> bool:
     """For `Field(exclude_if=...)`: a field that is left out, where most are sent as null."""
     return value is None
+
+
+class Page(Result):
+    """Only a null cursor ends a listing."""
+
+    next_cursor: str | None

@@ -16,7 +16,7 @@ _PUBLISHED = frozenset(
 
 @cache
 def full_schema(model: type[BaseModel], mode: Mode = "validation") -> Schema:
-    """With every bound and default. Only a result's types include null."""
+    """With every bound and default. An optional argument's type leaves out null."""
     schema: Schema = model.model_json_schema(mode=mode)
     definitions = _child(schema, "$defs")
     plain = _flatten(schema, definitions, keep_null=mode == "serialization")
@@ -57,6 +57,8 @@ def describe(schema: Schema) -> str:
         case "array":
             count = _span(schema, "minItems", "maxItems") or "any number of"
             return f"a list of {count} items, each {describe(items(schema))}"
+        case ["string", "null"]:
+            return "text, or null"
         case "boolean":
             return "true or false"
         case _:

@@ -14,9 +14,11 @@ from murmur.settings import read_variables
 from murmur_endpoint import places
 from murmur_endpoint.clients import Clients
 from murmur_endpoint.daemon import wire
+from murmur_endpoint.daemon.tending import Tenders
+from murmur_endpoint.destination import Destination
 from murmur_endpoint.hook.handling import handle
-from murmur_endpoint.hook.waiter import HUNG_UP
-from murmur_endpoint.variables import Variables
+from murmur_endpoint.hook.waiter import HUNG_UP, SILENT
+from murmur_endpoint.variables import Surroundings, Variables
 
 FINISH_SECONDS = 1
 CHECK_SECONDS = 5
@@ -28,6 +30,7 @@ class Daemon:
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
         self._clients = Clients(sweeps=True)
+        self._tenders = Tenders(self._clients)
         self._stopping = asyncio.Event()
         self._hooks: set[asyncio.Task[None]] = set()
         self._last_event = time.monotonic()
@@ -37,7 +40,7 @@ class Daemon:
             return
         socket = Path(places.SOCKET_NAME)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopping.set)
-        async with aclosing(self._clients):
+        async with aclosing(self._clients), aclosing(self._tenders):
             server = await asyncio.start_unix_server(self._accept, socket)
             socket.chmod(0o600)
             await self._until_unneeded(socket)
@@ -55,6 +58,8 @@ class Daemon:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(CHECK_SECONDS, self._idle_seconds)):
                     await self._stopping.wait()
+            if self._tenders.are_needed:
+                self._last_event = time.monotonic()
             is_idle = time.monotonic() - self._last_event >= self._idle_seconds
             if (is_idle and not self._hooks) or len(self._clients) > MOST_CLIENTS:
                 return
@@ -72,7 +77,8 @@ class Daemon:
                 self._stopping.set()
                 return
             event = marshal.loads(await reader.readexactly(int.from_bytes(length)))
-            outcome = await self._unless_hung_up(event, reader)
+            is_summons = event[0] == wire.TEND
+            outcome = self._tend(event) if is_summons else await self._unless_hung_up(event, reader)
             self._last_event = time.monotonic()
             if outcome is not None:
                 writer.write(marshal.dumps(outcome))
@@ -81,11 +87,18 @@ class Daemon:
         finally:
             writer.close()
 
+    def _tend(self, event: wire.Event) -> wire.Outcome:
+        _, _, environment, directory, *_ = event
+        around = Surroundings.of(environment, Path(directory))
+        destination = Destination.of(around.variables.mcp_url, around, around.directory)
+        self._tenders.tend(destination, around)
+        return SILENT
+
     async def _unless_hung_up(
         self, event: wire.Event, reader: asyncio.StreamReader
     ) -> wire.Outcome | None:
         """News that no hook is left to print must not count as told."""
-        work = asyncio.create_task(handle(event, self._clients, in_daemon=True))
+        work = asyncio.create_task(handle(event, self._clients, self._tenders.tend))
         hung_up = asyncio.create_task(reader.read())
         try:
             await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)

@@ -23,6 +23,8 @@ RELEASE = f"{__version__}/{marshal.version}"
 LENGTH_BYTES = 4
 STOP = bytes(LENGTH_BYTES)
 GREETING_SECONDS = 0.5
+# In place of a hook's arguments: the event only names a destination to tend, in its variables.
+TEND = ["tend"]
 
 
 def connect(folder: str, seconds: float = GREETING_SECONDS) -> tuple[_socket.socket, str, int]:

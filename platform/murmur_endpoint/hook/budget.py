@@ -3,21 +3,22 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from uuid import uuid4
 
 from filelock import FileLock
 
 from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook.notes import Wakes
-from murmur_endpoint.hook.session import Session
+from murmur_endpoint.variables import Variables
 
 LOCK_SECONDS = 1
 
 
 class WakeBudget:
-    def __init__(self, session: Session) -> None:
-        self._path = session.wakes_path
-        self._variables = session.hook.around.variables
+    def __init__(self, path: Path, variables: Variables) -> None:
+        self._path = path
+        self._variables = variables
 
     def read(self) -> Wakes:
         return recall(self._path, Wakes) or Wakes()

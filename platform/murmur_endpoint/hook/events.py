@@ -1,24 +1,38 @@
-"""What each of a host's five events does. None of them consumes mail."""
+"""What each of a host's events does. None of them consumes mail."""
 
+import asyncio
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from murmur.agents.errors import UnknownAgent
 from murmur.agents.models import Closed, SessionsEnded
 from murmur.clock import system_clock
-from murmur.hooks.models import Briefing, Occasion
+from murmur.hooks.models import Occasion, Watched
+from murmur.reservations.models import Checked
 from murmur.version import __version__
-from murmur_endpoint.clients import Clients
+from murmur_endpoint.clients import Client, Clients, Refused
+from murmur_endpoint.daemon.summoning import summon
+from murmur_endpoint.destination import Destination
 from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook import output
-from murmur_endpoint.hook.budget import WakeBudget
-from murmur_endpoint.hook.destination import client_for, server_url
+from murmur_endpoint.hook.draining import Drain
+from murmur_endpoint.hook.edits import edited_files
+from murmur_endpoint.hook.looking import brief, look
 from murmur_endpoint.hook.notes import LastRun, Membership, Progress, forget_old, last_run_path
 from murmur_endpoint.hook.session import Session
+from murmur_endpoint.naming import machine_name
+from murmur_endpoint.seats import Seat
+from murmur_endpoint.tmux.panes import Pane, own_pane
+from murmur_endpoint.variables import Surroundings
 
 # Without the daemon a look costs a second of start-up, so it is rare.
 DEBOUNCE_ALONE_MS = 10_000
+
+# The daemon's way to follow a destination's panes and spool.
+Tend = Callable[[Destination, Surroundings], None]
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,15 @@ class Events:
 
     session: Session
     clients: Clients
-    in_daemon: bool
+    # None outside the daemon.
+    tend: Tend | None
+
+    @property
+    def client(self) -> Client:
+        destination, around = self.session.destination, self.session.hook.around
+        if self.tend:
+            self.tend(destination, around)
+        return destination.lazy_client(self.clients, around)
 
     async def session_start(self) -> str:
         hook = self.session.hook
@@ -38,117 +60,145 @@ class Events:
         return await self._look("session_start")
 
     async def prompt(self) -> str:
-        if self.session.hook.flags.wake:
-            is_users = not output.WAKE.search(self.session.hook.event.prompt or "")
-            WakeBudget(self.session).turn_begins(by_user=is_users)
+        hook = self.session.hook
+        is_users = not output.OWN_PROMPT.search(hook.event.prompt or "")
+        if hook.flags.wake:
+            self.session.wake_budget.turn_begins(by_user=is_users)
+        if hook.flags.drain and is_users:
+            Drain(self.session).user_prompted()
         return "" if self._is_debounced() else await self._look("prompt")
+
+    async def before_tool_use(self) -> str:
+        blocks = self.session.hook.around.variables.guard_mode == "block"
+        edited = await edited_files(self.session)
+        checks = [await self._check(*each, blocks=blocks) for each in edited.items()]
+        conflicts = [conflict for checked in checks for conflict in checked.conflicts]
+        edits = [edit for checked in checks for edit in checked.edits]
+        denies = blocks and any(conflict.exclusive for conflict in conflicts)
+        return output.edit_warning(conflicts, edits, denies=denies)
 
     async def tool_use(self) -> str:
         return "" if self._is_debounced() else await self._look("tool_use")
 
     async def subagent_tool_use(self) -> str:
         """Keeps the parent's lease, and leaves the parent its news."""
-        if self.in_daemon:
-            await self._brief("tool_use", self._progress().last_notified_inbox_version)
+        if self.tend:
+            told = self.session.progress().last_notified_inbox_version
+            await brief(self.session, self.client, "tool_use", told)
         return ""
 
     async def stop(self) -> str:
-        if self._membership() is None:
+        session, membership = self.session, self.session.membership()
+        if membership is None:
             return ""
         # However soon the next prompt comes, it must renew the lease and end the wait.
-        save(self.session.progress_path, self._progress().model_copy(update={"last_checked_at": 0}))
-        if not self.session.hook.can_wake:
+        save(session.progress_path, session.progress().model_copy(update={"last_checked_at": 0}))
+        if session.hook.flags.drain and (drain := Drain(session)).is_allowed():
+            return await self._drain_or_stop(drain, membership)
+        if not session.hook.can_wake:
             await self.end_lease()
         return ""
 
     async def end_lease(self) -> None:
-        if membership := self._membership():
-            client = await client_for(self.session, self.clients)
-            await client.call(
-                "end_session",
-                SessionsEnded,
-                agent_id=self.session.agent_id,
-                expected_generation=membership.generation,
-                session_key=self.session.key,
-                end_default_session=True,
-                reason="stop",
-            )
+        if membership := self.session.membership():
+            await self.client.call("end_session", SessionsEnded, **self._ending(membership))
 
     async def session_end(self) -> str:
-        session, membership = self.session, self._membership()
+        session, membership = self.session, self.session.membership()
         if session.hook.event.reason == "clear":
             session.bequeath()
         if membership is None:
             return ""
-        for path in (session.membership_path, session.progress_path, session.wakes_path):
-            path.unlink(missing_ok=True)
-        client = await client_for(session, self.clients)
-        await client.call(
+        session.forget()
+        await self.client.call(
             "close_agent",
             Closed,
             agent_id=session.agent_id,
             expected_generation=membership.generation,
             reason="session_end",
         )
+        # Only now, so that `murmur gc` finds an agent that could not be closed.
+        session.seats.leave(session.agent_id)
         return ""
 
     def record_run(self, problem: str | None) -> None:
         """For `murmur doctor`."""
         hook = self.session.hook
-        target = server_url(hook) or "local"
+        target = hook.url or "local"
         run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
         with suppress(OSError):
             save(last_run_path(hook.around.cache, hook.flags.client), run)
 
     async def _look(self, occasion: Occasion) -> str:
-        path, progress = self.session.progress_path, self._progress()
-        # Saved first, so that a server which hangs is not tried again at every tool call.
-        progress.last_checked_at = system_clock()
-        save(path, progress)
-        is_first = not progress.introduced
-        told = progress.last_notified_inbox_version
-        briefing = await self._brief("session_start" if is_first else occasion, told)
+        around = self.session.hook.around
+        if self.session.progress().introduced:
+            return await look(self.session, self.client, occasion)
+        # Before the look, whose news must not be lost to a slow tmux.
+        pane, _ = await asyncio.to_thread(own_pane, around) or (None, None)
+        said = await look(self.session, self.client, occasion)
+        self._take_seat(pane)
+        self.record_run(None)
+        return said
 
-        version = briefing.unread.inbox_version
-        if is_first or version != told:
-            meanwhile = self._progress()
-            is_told = meanwhile.introduced and meanwhile.last_notified_inbox_version == version
-            if is_told and occasion == "tool_use":
-                # By the hook of a parallel tool call.
-                return ""
-            progress.last_notified_inbox_version, progress.introduced = version, True
-            save(path, progress)
-        if is_first:
-            self.record_run(None)
-        return output.announcement(self.session, briefing, is_first=is_first)
-
-    async def _brief(self, occasion: Occasion, after_sequence: int) -> Briefing:
-        client = await client_for(self.session, self.clients)
-        briefing = await client.call(
-            "hook_event",
-            Briefing,
-            event=occasion,
-            after_sequence=after_sequence,
-            **self.session.registration(),
+    def _take_seat(self, pane: Pane | None) -> None:
+        session = self.session
+        membership = recall(session.membership_path, Membership) or Membership(generation=1)
+        seat = Seat(
+            agent_id=session.agent_id,
+            generation=membership.generation,
+            machine=machine_name(session.hook.around),
+            root=session.anchor.checkout.root,
+            pane=pane,
+            model=session.hook.flags.client,
+            is_hooked=True,
         )
-        membership = Membership(generation=briefing.generation)
-        if recall(self.session.membership_path, Membership) != membership:
-            save(self.session.membership_path, membership)
-        return briefing
+        session.seats.take(seat)
+        if pane and not self.tend:
+            summon(session.hook.around.environment, session.destination.as_variables())
+
+    async def _check(self, repository: str, files: list[str], *, blocks: bool) -> Checked:
+        edit = {"agent_id": self.session.agent_id, "repository": repository, "files": files}
+        try:
+            return await self.client.call("about_to_edit", Checked, blocks=blocks, **edit)
+        except Refused as refusal:
+            if refusal.reason != UnknownAgent.code:
+                raise
+        # Its SessionStart failed, and it still deserves the warning.
+        return await self.client.call("check_paths", Checked, **edit)
+
+    async def _drain_or_stop(self, drain: Drain, membership: Membership) -> str:
+        session = self.session
+        watched = await self.client.call(
+            "hook_stop",
+            Watched,
+            after_sequence=drain.so_far.blocked_at_version,
+            keep_lease=session.hook.can_wake,
+            **self._ending(membership),
+        )
+        if not watched.unread.is_pressing:
+            return ""
+        version = watched.unread.inbox_version
+        drain.count_block(version)
+        told = session.progress().model_copy(update={"last_notified_inbox_version": version})
+        save(session.progress_path, told)
+        return output.drain_block(watched.unread)
+
+    def _ending(self, membership: Membership) -> dict[str, object]:
+        return {
+            "agent_id": self.session.agent_id,
+            "expected_generation": membership.generation,
+            "session_key": self.session.key,
+            "end_default_session": True,
+            "reason": "stop",
+        }
 
     def _is_debounced(self) -> bool:
         debounce = self.session.hook.around.variables.hook_debounce_ms
         if debounce is None:
-            debounce = 0 if self.in_daemon else DEBOUNCE_ALONE_MS
-        return debounce > 0 and 0 <= system_clock() - self._progress().last_checked_at < debounce
-
-    def _progress(self) -> Progress:
-        return recall(self.session.progress_path, Progress) or Progress()
-
-    def _membership(self) -> Membership | None:
-        """Without a session id, several sessions share an agent and none may end it."""
-        has_id = self.session.hook.event.session_id is not None
-        return recall(self.session.membership_path, Membership) if has_id else None
+            debounce = 0 if self.tend else DEBOUNCE_ALONE_MS
+        if not debounce:
+            return False
+        return 0 <= system_clock() - self.session.progress().last_checked_at < debounce
 
 
 def _export(agent_id: str, script: Path) -> None:

@@ -8,9 +8,9 @@ from murmur.errors import MurmurError
 from murmur.logs import describe, silence_logs
 from murmur_endpoint.clients import Clients
 from murmur_endpoint.daemon.wire import Event, Outcome
+from murmur_endpoint.destination import TokenMissing
 from murmur_endpoint.hook import output
-from murmur_endpoint.hook.destination import TokenMissing
-from murmur_endpoint.hook.events import Events
+from murmur_endpoint.hook.events import Events, Tend
 from murmur_endpoint.hook.invocation import Invocation
 from murmur_endpoint.hook.session import Session
 from murmur_endpoint.hook.waiter import SILENT, wait
@@ -21,39 +21,40 @@ MARGIN_SECONDS = 0.05
 _EVENTS = {
     "SessionStart": Events.session_start,
     "UserPromptSubmit": Events.prompt,
+    "PreToolUse": Events.before_tool_use,
     "PostToolUse": Events.tool_use,
     "Stop": Events.stop,
     "SessionEnd": Events.session_end,
 }
-_SUBAGENT_EVENTS = {"PostToolUse": Events.subagent_tool_use}
+_SUBAGENT_EVENTS = {"PreToolUse": Events.before_tool_use, "PostToolUse": Events.subagent_tool_use}
 
 
 def handle_alone(event: Event) -> Outcome:
     async def run() -> Outcome:
         async with aclosing(Clients(sweeps=False)) as clients:
-            return await handle(event, clients, in_daemon=False)
+            return await handle(event, clients, None)
 
     silence_logs()
     return asyncio.run(run())
 
 
-async def handle(event: Event, clients: Clients, *, in_daemon: bool) -> Outcome:
+async def handle(event: Event, clients: Clients, tend: Tend | None) -> Outcome:
     """A hook's failure is never the host's problem, so this raises nothing."""
     try:
-        return await _handle(Invocation.of(event), clients, in_daemon)
+        return await _handle(Invocation.of(event), clients, tend)
     except Exception as error:
         _, _, environment, *_ = event
         is_debugging = environment.get("MURMUR_HOOK_DEBUG") == "1"
         return 0, "", f"murmur-hook: {_explain(error)}\n" if is_debugging else ""
 
 
-async def _handle(hook: Invocation, clients: Clients, in_daemon: bool) -> Outcome:
+async def _handle(hook: Invocation, clients: Clients, tend: Tend | None) -> Outcome:
     action = (_SUBAGENT_EVENTS if hook.event.agent_id else _EVENTS).get(hook.name)
     if action is None or (hook.flags.waiter and hook.name != "Stop"):
         return SILENT
     # Git can be slow, and the daemon has other hooks to serve.
     session = Session.unchanged(hook) or await asyncio.to_thread(Session.of, hook)
-    events = Events(session, clients, in_daemon)
+    events = Events(session, clients, tend)
     if hook.flags.waiter:
         return await wait(events)
     try:

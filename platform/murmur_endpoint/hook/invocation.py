@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from murmur.errors import InvalidArgument
 from murmur_endpoint.daemon import wire
+from murmur_endpoint.destination import server_url
 from murmur_endpoint.variables import Surroundings
 
 HookedHost = Literal["claude", "codex"]
@@ -29,6 +30,7 @@ PARSER.add_argument("--client", required=True, choices=["claude", "codex"])
 _store = PARSER.add_mutually_exclusive_group()
 _store.add_argument("--url", help="the server's /mcp endpoint; the token is MURMUR_API_TOKEN")
 _store.add_argument("--local", action="store_true", help="use the local store")
+PARSER.add_argument("--drain", action="store_true", help="at Stop, go on if there is new mail")
 PARSER.add_argument("--wake", action="store_true", help="leave the lease to the waiter at Stop")
 PARSER.add_argument("--waiter", action="store_true", help="be that waiter")
 # The host's process and the waiter's claim, for a waiter that has left its hook behind.
@@ -48,6 +50,7 @@ class Flags(BaseModel):
     client: HookedHost
     url: str | None
     local: bool
+    drain: bool
     wake: bool
     waiter: bool
     detached: tuple[int, str] | None
@@ -64,6 +67,12 @@ class HostEvent(BaseModel):
     model: Text = None
     # Set when the event is a subagent's.
     agent_id: Text = None
+    tool_name: Text = None
+    tool_input: object = None
+    # How a turn came to stop.
+    stop_hook_active: object = None
+    loop_count: object = None
+    status: Text = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,10 @@ class Invocation:
             parent_pid=parent_pid,
             deadline=deadline,
         )
+
+    @property
+    def url(self) -> str | None:
+        return None if self.flags.local else server_url(self.flags.url, self.around)
 
     @property
     def can_wake(self) -> bool:

@@ -1,6 +1,5 @@
 """What hooks remember between events, in the cache folder."""
 
-import hashlib
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +43,18 @@ class Wakes(Note):
     times: list[float] = []
 
 
+class Drains(Note):
+    blocked_at_version: int = 0
+    # Since the user's last prompt.
+    blocks: int = 0
+
+
+class LostBatches(Note):
+    """Calls that may have taken whispers, and whose answers never came."""
+
+    keys: list[str] = []
+
+
 class LastRun(Note):
     """For `murmur doctor`."""
 
@@ -54,17 +65,13 @@ class LastRun(Note):
     problem: str | None = None
 
 
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
-
-
 def last_run_path(cache: Path, client: str) -> Path:
     return cache / f"{client}.last-run.json"
 
 
 def forget_old(cache: Path, client: str) -> None:
     cutoff = time.time() - FORGOTTEN_AFTER_SECONDS
-    for path in cache.glob(f"{client}-*"):
+    for path in [*cache.glob(f"{client}-*"), *cache.glob("seats/*/*"), *cache.glob("spool/*.json")]:
         with suppress(OSError):
             if path.stat().st_mtime < cutoff:
                 path.unlink()

@@ -1,17 +1,24 @@
 """A host's session as a Murmur agent: the same one after `cd`, a resume or `/clear`."""
 
-import re
-import socket
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, get_args
 
+from murmur.agents.names import as_slug
 from murmur.tools.fields import DEFAULT_SESSION
-from murmur_endpoint.checkout import Checkout, slug
+from murmur_endpoint.checkout import Checkout
+from murmur_endpoint.destination import Destination
 from murmur_endpoint.files import recall, save
+from murmur_endpoint.hook.budget import WakeBudget
 from murmur_endpoint.hook.host import find_host
 from murmur_endpoint.hook.invocation import Invocation
-from murmur_endpoint.hook.notes import Anchor, digest
+from murmur_endpoint.hook.notes import Anchor, Membership, Progress
+from murmur_endpoint.naming import context_in, derived_id, digest, metadata_in
+from murmur_endpoint.seats import Seats
+from murmur_endpoint.tmux.panes import socket_project
+
+NoteKind = Literal["wakes", "drains", "lost"]
 
 
 @dataclass(frozen=True)
@@ -51,39 +58,57 @@ class Session:
 
     @property
     def context(self) -> dict[str, str]:
-        variables, checkout = self.hook.around.variables, self.anchor.checkout
-        return {
-            "repository": variables.repository or checkout.repository,
-            "branch": variables.branch or checkout.branch,
-            "client": self.hook.flags.client,
-        }
+        return context_in(self.hook.around, self.anchor.checkout, self.hook.flags.client)
+
+    @cached_property
+    def destination(self) -> Destination:
+        return Destination.of(self.hook.url, self.hook.around, self.anchor.checkout.main_worktree)
+
+    @property
+    def seats(self) -> Seats:
+        return Seats(self.destination, self.hook.around)
+
+    @property
+    def wake_budget(self) -> WakeBudget:
+        return WakeBudget(self.note_path("wakes"), self.hook.around.variables)
 
     @property
     def progress_path(self) -> Path:
         return _note_path(self.hook, f"{digest(self.agent_id)[:12]}.json")
 
-    @property
-    def wakes_path(self) -> Path:
-        return _note_path(self.hook, f"{digest(self.agent_id)[:12]}.wakes.json")
+    def note_path(self, kind: NoteKind) -> Path:
+        return self.progress_path.with_suffix(f".{kind}.json")
 
     @property
     def membership_path(self) -> Path:
         return _note_path(self.hook, f"{digest(self.agent_id, self.key)[:24]}.session.json")
 
+    def progress(self) -> Progress:
+        return recall(self.progress_path, Progress) or Progress()
+
+    def membership(self) -> Membership | None:
+        """Without a session id, several sessions share an agent and none may end it."""
+        return recall(self.membership_path, Membership) if self.hook.event.session_id else None
+
     def registration(self) -> dict[str, object]:
-        machine, workspace = _machine(self.hook), _workspace(self.hook, self.anchor.checkout)
-        optional = {"role": self.hook.around.variables.role, "model": self.hook.event.model}
+        around, client = self.hook.around, self.hook.flags.client
+        metadata = metadata_in(around, self.anchor.checkout, client)
+        written = {"role": around.variables.role, "model": self.hook.event.model}
+        optional = {name: value[:200] for name, value in written.items() if value}
         return {
             "agent_id": self.agent_id,
             "session_key": self.key,
-            "display_name": f"{self.hook.flags.client} on {machine} ({workspace})",
-            "metadata": {
-                **self.context,
-                "machine": machine,
-                "workspace": workspace,
-                **{name: value[:200] for name, value in optional.items() if value},
-            },
+            "display_name": f"{client} on {metadata['machine']} ({metadata['workspace']})",
+            "metadata": {**metadata, **optional},
+            "role": as_slug(optional.get("role", "")),
+            "project": socket_project(around),
+            "model": optional.get("model"),
         }
+
+    def forget(self) -> None:
+        notes = map(self.note_path, get_args(NoteKind))
+        for path in (self.membership_path, self.progress_path, *notes):
+            path.unlink(missing_ok=True)
 
     def bequeath(self) -> None:
         """Leave the agent to the session that `/clear` is about to start in the same host."""
@@ -104,8 +129,7 @@ def _first_anchor(hook: Invocation) -> Anchor:
 
 def _anchor(hook: Invocation, checkout: Checkout, *salt: str) -> Anchor:
     session_id = [hook.event.session_id] if hook.event.session_id else []
-    tail = digest(str(checkout.root), *session_id, *salt)[:10]
-    agent_id = f"{_machine(hook)}:{hook.flags.client}:{_workspace(hook, checkout)}:{tail}"
+    agent_id = derived_id(hook.around, checkout, hook.flags.client, *session_id, *salt)
     return Anchor(agent_id=agent_id, checkout=checkout)
 
 
@@ -115,18 +139,6 @@ def _inherited(hook: Invocation) -> Anchor | None:
     anchor = recall(bequest, Anchor)
     bequest.unlink(missing_ok=True)
     return anchor
-
-
-def _machine(hook: Invocation) -> str:
-    return _id_part(hook.around.variables.machine_id or socket.gethostname(), "machine")
-
-
-def _workspace(hook: Invocation, checkout: Checkout) -> str:
-    return _id_part(hook.around.variables.workspace_id or checkout.root.name, "workspace")
-
-
-def _id_part(text: str, if_empty: str) -> str:
-    return re.sub(r"^[._-]+", "", slug(text, ""))[:50] or if_empty
 
 
 def _anchor_path(hook: Invocation) -> Path | None:

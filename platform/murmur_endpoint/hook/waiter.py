@@ -13,12 +13,9 @@ from murmur.hooks.models import Unread, Watched
 from murmur_endpoint.clients import Refused
 from murmur_endpoint.daemon.launching import detach
 from murmur_endpoint.daemon.wire import Outcome
-from murmur_endpoint.files import recall
 from murmur_endpoint.hook.budget import WakeBudget
-from murmur_endpoint.hook.destination import client_for
 from murmur_endpoint.hook.events import Events
 from murmur_endpoint.hook.host import find_host, is_alive
-from murmur_endpoint.hook.notes import Progress
 from murmur_endpoint.hook.output import wake_text
 
 SILENT: Outcome = (0, "", "")
@@ -27,6 +24,7 @@ REWAKE_STATUS = 2
 LOOK_SECONDS = 0.5
 WATCH_SECONDS = 45
 RETRY_SECONDS = 2
+DRAIN_SECONDS = 2
 QUEUE_SECONDS = 30
 QUEUE_ATTEMPTS = 3
 # How the daemon cancels a waiter whose hook was killed. One that it merely leaves carries on.
@@ -35,7 +33,7 @@ HUNG_UP = "hung up"
 
 async def wait(events: Events) -> Outcome:
     session = events.session
-    hook, budget = session.hook, WakeBudget(session)
+    hook, budget = session.hook, session.wake_budget
     if not (hook.can_wake and hook.event.session_id and session.membership_path.exists()):
         return SILENT
     if hook.flags.detached:
@@ -102,9 +100,12 @@ class _Waiter:
 
     async def _until_mail(self) -> Unread:
         session = self.events.session
-        client = await client_for(session, self.events.clients)
+        client = self.events.client
+        if session.hook.flags.drain:
+            # The drain runs beside this, and mail that it takes needs no wake.
+            await asyncio.sleep(DRAIN_SECONDS)
         while True:
-            progress = recall(session.progress_path, Progress) or Progress()
+            progress = session.progress()
             told = max(progress.last_notified_inbox_version, self.budget.read().woken_for_version)
             pause = self.budget.seconds_until_allowed()
             try:
@@ -122,7 +123,7 @@ class _Waiter:
                     raise
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            if watched.unread.count and not pause:
+            if watched.unread.is_pressing and not pause:
                 return watched.unread
 
     def _queue_in_codex(self, text: str) -> bool:

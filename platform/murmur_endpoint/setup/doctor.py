@@ -35,6 +35,7 @@ from murmur_endpoint.setup.hosts import Host
 from murmur_endpoint.setup.plan import Plan
 from murmur_endpoint.urls import beside, endpoint_url
 from murmur_endpoint.variables import Surroundings
+from murmur_endpoint.wishes import signal_wishes
 
 PATIENCE_SECONDS = 20
 
@@ -53,6 +54,7 @@ async def examine(host: Host, around: Surroundings) -> list[Finding]:
     try:
         entry = entry_files(Plan(), host)[0].existing
         choice = recorded_choice(around.home)
+        signal_wishes(around)
         programs = choice.hook_executables if choice else []
         hooks = installed_commands(Plan(), host.hooks, programs) if host.hooks else None
     except (MurmurError, OSError) as error:

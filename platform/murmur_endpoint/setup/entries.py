@@ -21,6 +21,11 @@ FORWARDED = (
     "MURMUR_BRANCH",
     "MURMUR_ALIAS",
     "MURMUR_AGENT_ID",
+    "MURMUR_CACHE_DIR",
+    "XDG_CACHE_HOME",
+    "XDG_RUNTIME_DIR",
+    "TMUX",
+    "TMUX_PANE",
 )
 
 
@@ -31,6 +36,7 @@ class Wish:
     # None for local mode.
     url: str | None
     tools: ToolList
+    drain: bool
     wake: bool
     replace: bool
     mcp_executable: Path

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from murmur_endpoint.hook.edits import EDITING_TOOLS
 from murmur_endpoint.setup.entries import Entry, Wish
 from murmur_endpoint.setup.json_editor import Keys
 from murmur_endpoint.setup.json_file import JsonFile
 from murmur_endpoint.setup.plan import Plan
 
-EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd")
+EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd")
 TIMEOUT_SECONDS = 5
 # Codex allows no more, and would warn at every start.
 CODEX_SESSION_END_SECONDS = 3
@@ -28,7 +29,8 @@ _OURS = re.compile(
 def wanted_hooks(host: str, wish: Wish) -> dict[str, list[Entry]]:
     program = wish.hook_executable.as_posix()
     store = ["--url", wish.url] if wish.url else ["--local"]
-    words = [program, "--client", host, *store, *(["--wake"] if wish.wake else [])]
+    options = [flag for flag, is_on in (("--drain", wish.drain), ("--wake", wish.wake)) if is_on]
+    words = [program, "--client", host, *store, *options]
     hooks = {event: [_handler(words, TIMEOUT_SECONDS)] for event in EVENTS}
     if host == "codex":
         hooks["SessionEnd"] = [_handler(words, CODEX_SESSION_END_SECONDS)]
@@ -41,7 +43,7 @@ def wanted_hooks(host: str, wish: Wish) -> dict[str, list[Entry]]:
 
 
 def place_hooks(
-    plan: Plan, path: Path, wanted: dict[str, list[Entry]], programs: list[str]
+    plan: Plan, host: str, path: Path, wanted: dict[str, list[Entry]], programs: list[str]
 ) -> None:
     """With nothing wanted, this removes them. `programs` count as murmur-hook."""
     file = JsonFile(plan, path)
@@ -56,7 +58,8 @@ def place_hooks(
             file.take_out(place[:-2] if is_alone else place)
         for handler in handlers[len(places) :]:
             groups = file.list_at(("hooks", event))
-            file.put(("hooks", event, len(groups)), {"hooks": [handler]})
+            only = {"matcher": "|".join(EDITING_TOOLS[host])} if event == "PreToolUse" else {}
+            file.put(("hooks", event, len(groups)), {**only, "hooks": [handler]})
 
 
 def installed_commands(plan: Plan, path: Path, programs: list[str]) -> dict[str, str]:

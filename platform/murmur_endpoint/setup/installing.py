@@ -49,13 +49,19 @@ class Setup:
             before = len(self.plan.changes)
             self._place_entry(host, wish)
             if host.hooks:
-                place_hooks(self.plan, host.hooks, wanted_hooks(host.name, wish), self._programs)
+                place_hooks(
+                    self.plan, host.name, host.hooks, wanted_hooks(host.name, wish), self._programs
+                )
             if host.instructions:
                 place_block(self.plan, host.instructions)
             if host.name in _ADVICE and len(self.plan.changes) > before:
                 self.advice.append(_ADVICE[host.name])
-        if wish.wake and not any(host.hooks for host in hosts):
-            self.advice.append("--wake had no effect: only Claude Code and Codex can be woken.")
+        if wish.wake and not all(host.hooks for host in hosts):
+            self.advice.append(
+                "A host without hooks is woken through tmux: run `murmur register` in its pane."
+            )
+        if wish.drain and not any(host.hooks for host in hosts):
+            self.advice.append("--drain had no effect: only Claude Code and Codex have hooks.")
         self.plan.will_create(self._config)
         names = {*(self._earlier.hosts if self._earlier else ()), *(host.name for host in hosts)}
         choice = Choice(
@@ -63,6 +69,7 @@ class Setup:
             url=wish.url,
             tools=wish.tools,
             wake=wish.wake,
+            drain=wish.drain,
             hosts=sorted(names),
             hook_executables=self._programs,
             created=sorted(self.plan.created),
@@ -79,7 +86,7 @@ class Setup:
                         f"Setup did not write the entry in {file.path}, so it stays."
                     )
             if host.hooks:
-                place_hooks(self.plan, host.hooks, {}, self._programs)
+                place_hooks(self.plan, host.name, host.hooks, {}, self._programs)
             if host.instructions:
                 remove_block(self.plan, host.instructions)
         if self._earlier:

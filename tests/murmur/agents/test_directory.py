@@ -22,7 +22,7 @@ async def test_listing_by_state(team, clock):
     assert ids(await team.list_agents(state="open")) == ["busy", "idle-long", "idle-short"]
     assert ids(await team.list_agents(state="inactive")) == ["idle-long", "idle-short"]
     assert ids(await team.list_agents(state="closed")) == ["gone"]
-    assert list(await team.list_agents(state="all")) == ["agents", "next_cursor"]
+    assert set(await team.list_agents(state="all")) == {"agents", "next_cursor"}
 
 
 async def test_pages_follow_byte_order_on_both_stores(team):

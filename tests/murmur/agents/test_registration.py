@@ -26,6 +26,10 @@ async def test_a_new_agent_gets_a_lease_and_an_inbox(team, clock):
         "agent": {
             "agent_id": "box:ada",
             "display_name": "box:ada",
+            "role": None,
+            "project": "default",
+            "label": None,
+            "model": None,
             "authority": "peer",
             "metadata": {"machine": "box"},
             "state": "active",

@@ -6,7 +6,13 @@ from murmur.clock import MINUTE
 from tests.support.teams import CONTEXT, refused
 from tests.support.waiting import soon, until_watched
 
-NOTHING = {"count": 0, "from_orchestrator": 0, "senders": []}
+NOTHING = {
+    "count": 0,
+    "from_orchestrator": 0,
+    "senders": [],
+    "needing_action": 0,
+    "is_pressing": False,
+}
 
 
 async def look(team, event="tool_use", **more):
@@ -30,6 +36,8 @@ async def test_a_briefing_counts_all_unread_mail_only_when_some_is_new(team):
         "from_orchestrator": 1,
         "senders": ["boss", "peer-4", "peer-3", "peer-2", "peer-1"],
         "inbox_version": 6,
+        "needing_action": 0,
+        "is_pressing": True,
     }
     assert (await look(team, after_sequence=6))["unread"] == {**NOTHING, "inbox_version": 6}
     assert (await look(team, after_sequence=99))["unread"]["count"] == 6
@@ -70,3 +78,29 @@ async def test_a_watch_keeps_the_lease_and_takes_nothing(team, clock, wakeable):
     agent = await team.agent("ada")
     assert (agent["state"], agent["wakeable"]) == ("active", wakeable)
     assert len((await team.get_messages(agent_id="ada"))["messages"]) == 1
+
+
+async def test_fyi_mail_ends_no_watch_raises_no_flag_and_keeps_no_lease(team):
+    await look(team)
+    await team.send("ada", "ada", intent="fyi")
+    watched = await team.watch_inbox(agent_id="ada", session_key="hook", timeout_seconds=0.01)
+    assert (watched["unread"]["count"], watched["unread"]["is_pressing"]) == (1, False)
+    (flag,) = (await team.watch_flags(agent_ids=["ada"]))["flags"]
+    assert (flag["unread"], flag["threads"]) == (1, 0)
+    await team.hook_stop(
+        agent_id="ada", expected_generation=1, session_key="hook", end_default_session=True
+    )
+    assert (await team.agent("ada"))["state"] == "inactive"
+
+
+async def test_flags_count_threads_and_are_only_for_whoever_may_read_the_mail(team):
+    await team.join("ada", "bob")
+    seen = (await team.watch_flags(agent_ids=["ada"]))["digest"]
+    watching = asyncio.create_task(team.watch_flags(agent_ids=["ada"], seen=seen))
+    await until_watched(team.store)
+    await team.send("bob", "ada", thread_id="one")
+    assert (await soon(watching))["flags"][0]["threads"] == 1
+    await team.send("bob", "ada", thread_id="one")
+    await team.send("bob", "ada")
+    assert (await team.watch_flags(agent_ids=["ada"]))["flags"][0]["threads"] == 2
+    assert (await team.someone_else().watch_flags(agent_ids=["ada"]))["flags"] == []

@@ -42,6 +42,13 @@ async def fill_every_table(team, database):
     await team.broadcast_message(sender_id="ada", content="x")
     await team.post_notice(actor_id="ada", kind="decision", content="x")
     await team.submit_feedback(reporter_id="ada", type="issue", title="x", description="x")
+    first = await team.offer("ada", idempotency_key="k")
+    await team.offer("ada", blocked_by=[first])
+    await team.kv_set(agent_id="ada", key="x", value="x")
+    await team.post_signal(agent_id="ada", content="x")
+    await team.get_whispers(agent_id="bob")
+    await team.reserve_paths(agent_id="ada", paths=["x"])
+    await team.about_to_edit(agent_id="ada", repository="acme/shop", files=["x"])
     await subscribe(team.new_call(), team.principal.lineage_id, "murmur://inbox/ada")
     await Sweeper(team.store, team.new_call().access, team.service.settings).run_if_ours()
 

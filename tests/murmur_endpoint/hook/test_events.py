@@ -160,7 +160,7 @@ async def test_the_cache_files_and_the_exported_id(machine):
     assert json.loads(membership.read_text()) == {"generation": 1}
     assert stat.S_IMODE(progress.stat().st_mode) == 0o600
 
-    for path in machine.cache.iterdir():
+    for path in filter(Path.is_file, machine.cache.rglob("*")):
         path.write_text("{damaged")
     again = await machine.hook(event("PostToolUse", machine.home), MURMUR_ALIAS="reviewer")
     assert agent_id_in(again) == "reviewer"

@@ -46,5 +46,17 @@ CALL open_to_tenant('subscribers', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('subscriptions', 'SELECT, INSERT, UPDATE, DELETE');
 CALL open_to_tenant('sweepers', 'SELECT, INSERT, UPDATE');
 CALL open_to_tenant('outbox', 'SELECT, INSERT');
+CALL open_to_tenant('retries', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('tasks', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('task_blockers', 'SELECT, INSERT, DELETE');
+CALL open_to_tenant('task_entries', 'SELECT, INSERT');
+CALL open_to_tenant('scratchpads', 'SELECT, INSERT, UPDATE');
+CALL open_to_tenant('scratchpad_values', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('signals', 'SELECT, INSERT, UPDATE (is_current), DELETE');
+CALL open_to_tenant('signalers', 'SELECT, INSERT, UPDATE');
+CALL open_to_tenant('whisper_receipts', 'SELECT, INSERT, UPDATE');
+CALL open_to_tenant('reservations', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('edits', 'SELECT, INSERT, UPDATE, DELETE');
+CALL open_to_tenant('search_entries', 'SELECT, INSERT, UPDATE (expires_at), DELETE');
 
-GRANT SELECT ON message_usage, signal_levels TO murmur_app;
+GRANT SELECT ON message_usage, signal_levels, message_parties TO murmur_app;

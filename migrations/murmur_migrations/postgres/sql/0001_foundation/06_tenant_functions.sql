@@ -9,6 +9,12 @@ BEGIN
     PERFORM set_config('murmur.tenant_id', tenant::text, true),
             set_config('statement_timeout', '10s', true),
             set_config('lock_timeout', '2s', true),
+            -- Left to itself, PostgreSQL plans each statement that takes a list anew at every call.
+            set_config('plan_cache_mode', 'force_generic_plan', true),
+            -- A plan is kept, so one made while a table was small must not read all of it.
+            -- The cost that this puts on a scan which cannot be avoided would set off the JIT.
+            set_config('enable_seqscan', 'off', true),
+            set_config('jit', 'off', true),
             set_config('idle_in_transaction_session_timeout', '15s', true);
 END $$;
 
@@ -68,7 +74,7 @@ CREATE FUNCTION send_usual_message(
     tenant uuid, token_hash bytea, owner uuid, sender_authority text, moment bigint,
     sender_name text, sender_session text, renewed_before bigint, lease_ends bigint,
     recipient_name text, new_id uuid, thread text, retry_key text, body text, expiry bigint,
-    room_records bigint, room_bytes bigint,
+    subject text, ref text, intent text, room_records bigint, room_bytes bigint,
     INOUT repository text, INOUT branch text, INOUT client text,
     OUT sequence bigint, OUT identity_id uuid, OUT recipient_is_active boolean,
     OUT recipient_last_seen_at bigint, OUT used_records bigint, OUT used_bytes bigint
@@ -102,7 +108,9 @@ BEGIN
     END IF;
 
     IF sender.renewed_at <= renewed_before THEN
-        UPDATE agents a SET last_seen_at = greatest(a.last_seen_at, moment)
+        UPDATE agents a
+        SET last_seen_at = greatest(a.last_seen_at, moment),
+            lapses_at = greatest(a.lapses_at, lease_ends)
         WHERE a.tenant_id = tenant AND a.agent_id = sender_name;
         UPDATE sessions s SET renewed_at = moment, expires_at = lease_ends
         WHERE s.tenant_id = tenant AND s.agent_id = sender_name AND s.generation = sender.generation
@@ -133,11 +141,11 @@ BEGIN
     INSERT INTO messages (
         tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id,
         sender_id, sender_generation, sender_authority, idempotency_key, content, content_bytes,
-        repository, branch, client, created_at, expires_at
+        subject, ref, intent, repository, branch, client, created_at, expires_at
     ) VALUES (
         tenant, recipient_name, recipient_generation, sequence, new_id, thread,
         sender_name, sender.generation, sender_authority, retry_key, body, octet_length(body),
-        repository, branch, client, moment, expiry
+        subject, ref, intent, repository, branch, client, moment, expiry
     );
     RETURN NEXT;
 END $$;

@@ -18,6 +18,10 @@ CREATE TABLE agents (
     branch           text,
     client           text,
     machine          text,
+    role             text,
+    project          text NOT NULL DEFAULT 'default',
+    label            text,
+    model            text,
     created_at       bigint NOT NULL,
     last_seen_at     bigint NOT NULL,
     closed_at        bigint,
@@ -26,6 +30,8 @@ CREATE TABLE agents (
     next_check_at    bigint NOT NULL,
     -- Until then, a waiter on its machine is known to start a turn when mail comes.
     wakeable_until   bigint NOT NULL DEFAULT 0,
+    -- The end of its last lease as granted, however early the session ended. Or its closing.
+    lapses_at        bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, agent_id),
     UNIQUE (identity_id, tenant_id)
 );
@@ -47,11 +53,15 @@ CREATE INDEX sessions_ended ON sessions (ended_at) WHERE ended_at IS NOT NULL;
 
 -- Apart from the agent's row, or mail from A to B would deadlock with mail from B to A.
 CREATE TABLE inboxes (
-    tenant_id     uuid NOT NULL,
-    agent_id      text COLLATE "C" NOT NULL,
-    last_sequence bigint NOT NULL DEFAULT 0,
-    message_count bigint NOT NULL DEFAULT 0,
-    message_bytes bigint NOT NULL DEFAULT 0,
+    tenant_id        uuid NOT NULL,
+    agent_id         text COLLATE "C" NOT NULL,
+    last_sequence    bigint NOT NULL DEFAULT 0,
+    message_count    bigint NOT NULL DEFAULT 0,
+    message_bytes    bigint NOT NULL DEFAULT 0,
+    -- Up to here, senders have been told of requests that a lapse left unanswered.
+    chased_sequence  bigint NOT NULL DEFAULT 0,
+    -- Up to here, its mail is in the search index.
+    indexed_sequence bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (tenant_id, agent_id),
     FOREIGN KEY (tenant_id, agent_id) REFERENCES agents ON DELETE CASCADE
 ) WITH (fillfactor = 50);
@@ -62,14 +72,24 @@ CREATE TABLE messages (
     recipient_id           text COLLATE "C" NOT NULL,
     recipient_generation   bigint NOT NULL,
     sequence               bigint NOT NULL,
+    -- Orders a thread, whose messages are in several inboxes.
+    ordinal                bigint GENERATED ALWAYS AS IDENTITY,
     message_id             uuid NOT NULL,
-    thread_id              text NOT NULL,
+    thread_id              text COLLATE "C" NOT NULL,
+    -- What its copies in other inboxes share. A direct message has neither.
+    entry_id               uuid,
+    entry_kind             text,
+    -- The label that the sender wrote, by which its retry is known.
+    addressed_as           text,
     sender_id              text COLLATE "C" NOT NULL,
     sender_generation      bigint NOT NULL,
     sender_authority       text NOT NULL,
     message_kind           text NOT NULL DEFAULT 'message',
     orchestrator_policy_id uuid,
     idempotency_key        text COLLATE "C",
+    subject                text,
+    ref                    text,
+    intent                 text,
     content                text NOT NULL,
     content_bytes          bigint NOT NULL,
     repository             text,
@@ -87,6 +107,8 @@ CREATE UNIQUE INDEX messages_by_key ON messages (sender_id, tenant_id, idempoten
 CREATE INDEX messages_unread ON messages (recipient_id, tenant_id, recipient_generation, sequence)
     WHERE read_at IS NULL;
 CREATE INDEX messages_due ON messages (expires_at, tenant_id);
+CREATE INDEX messages_by_thread ON messages (thread_id, ordinal);
+CREATE INDEX messages_by_entry ON messages (entry_id) WHERE entry_id IS NOT NULL;
 
 CREATE TABLE broadcasts (
     tenant_id         uuid NOT NULL,
@@ -97,6 +119,9 @@ CREATE TABLE broadcasts (
     sender_authority  text NOT NULL,
     idempotency_key   text COLLATE "C",
     audience          text NOT NULL,
+    subject           text,
+    ref               text,
+    intent            text,
     content           text NOT NULL,
     content_bytes     bigint NOT NULL,
     repository        text NOT NULL,

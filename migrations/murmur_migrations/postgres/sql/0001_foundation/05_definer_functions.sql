@@ -97,6 +97,12 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
         UNION SELECT tenant_id FROM broadcasts
               WHERE completed_at IS NULL AND created_at <= overdue_before
         UNION SELECT tenant_id FROM notices WHERE coalesce(settled_at, expires_at) <= notices_before
+        UNION SELECT tenant_id FROM retries WHERE expires_at <= moment
+        UNION SELECT tenant_id FROM tasks WHERE expires_at <= moment
+        UNION SELECT tenant_id FROM signals WHERE expires_at <= moment
+        UNION SELECT tenant_id FROM reservations WHERE expires_at <= moment
+        UNION SELECT tenant_id FROM edits WHERE expires_at <= moment
+        UNION SELECT tenant_id FROM search_entries WHERE expires_at <= moment
         UNION SELECT tenant_id FROM sessions WHERE ended_at <= sessions_before
         UNION SELECT tenant_id FROM subscribers WHERE seen_at <= subscribers_before
         UNION SELECT tenant_id FROM onboardings WHERE ends_at <= to_timestamp(overdue_before / 1e3)

@@ -1,0 +1,13 @@
+"""Text without what would drive a terminal, or rearrange what a person reads."""
+
+import re
+
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\n\t]+", " ", printable(text))

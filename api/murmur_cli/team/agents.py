@@ -1,0 +1,213 @@
+"""`murmur agents`, `register`, `deregister`, `label` and `gc`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from murmur.agents.models import (
+    Agent,
+    AgentPage,
+    Closed,
+    CloseRequestReason,
+    FoundAgent,
+    Registered,
+)
+from murmur.agents.names import as_slug
+from murmur.hooks.models import Flags
+from murmur_cli.failures import Usage
+from murmur_cli.team.desk import CLIENT, Desk, open_desk
+from murmur_cli.team.flags import COMMON, Common, Switch
+from murmur_cli.team.showing import say, say_json, table
+from murmur_endpoint.daemon.summoning import summon
+from murmur_endpoint.naming import derived_id, host_in, id_part, metadata_in
+from murmur_endpoint.seats import Seat
+from murmur_endpoint.tmux.flags import mirror_label
+from murmur_endpoint.tmux.panes import Census, own_pane, socket_project
+
+_COLUMNS = ("id", "role", "model", "project", "label", "state", "liveness", "unread")
+
+
+async def agents(
+    *,
+    role: str | None = None,
+    project: str | None = None,
+    closed_too: Annotated[Switch, Parameter(name="--all")] = False,
+    flags: Common = COMMON,
+) -> None:
+    """List the agents, idle ones too. A label in parentheses is no address.
+
+    Parameters
+    ----------
+    role
+        Only those with this role.
+    project
+        Only those in this project.
+    closed_too
+        Closed ones too.
+    """
+    async with open_desk(flags) as desk:
+        found: list[Agent] = []
+        unread: dict[str, int] = {}
+        filters = {"state": "all" if closed_too else "open", "role": role, "project": project}
+        async for page in desk.pages("list_agents", AgentPage, **filters):
+            found += page.agents
+            if agent_ids := [agent.agent_id for agent in page.agents]:
+                counted = await desk.client.call("watch_flags", Flags, agent_ids=agent_ids)
+                unread |= {flag.agent_id: flag.unread for flag in counted.flags}
+        census, records, rows = Census(desk.around), [], []
+        for agent in found:
+            seat = desk.seats.of(agent)
+            liveness, count = (
+                census.liveness(seat.pane if seat else None),
+                unread.get(agent.agent_id),
+            )
+            records.append({**agent.model_dump(), "liveness": liveness, "unread": count})
+            names = (agent.agent_id, agent.role, agent.model, agent.project, _label(agent))
+            rows.append((*names, agent.state, liveness, count))
+    if flags.json:
+        say_json({"agents": records})
+    else:
+        table(_COLUMNS, rows, "No agents yet. `murmur setup` connects your coding hosts.")
+
+
+async def register(
+    agent_id: str | None = None,
+    *,
+    role: str | None = None,
+    model: str | None = None,
+    project: str | None = None,
+    label: str | None = None,
+    flags: Common = COMMON,
+) -> None:
+    """Register the agent that works in this shell, and record its tmux pane.
+
+    Parameters
+    ----------
+    agent_id
+        Default: MURMUR_AGENT_ID, MURMUR_ALIAS, the pane's agent, the tmux session's name, or one
+        made from the machine and the checkout.
+    role
+        Its job, such as reviewer. Default: MURMUR_ROLE, else what it had.
+    model
+        claude, codex or cursor, so that a nudge can press Enter.
+    project
+        Default: NAME in a tmux socket called proj-NAME, else the repository's name.
+    label
+        A name by which peers can address it.
+    """
+    async with open_desk(flags) as desk:
+        role = role or as_slug(desk.around.variables.role or "")
+        names = {"role": role, "model": model, "project": project, "label": label}
+        registered = await _register(desk, agent_id or _own_id(desk), **names)
+        agent = registered.agent
+        seat = desk.seats.of(agent)
+        where = f"tmux pane {seat.pane.pane_id}" if seat and seat.pane else "no tmux pane"
+        desk.report(registered, f"Registered {agent.agent_id} in {agent.project}, with {where}.")
+
+
+async def deregister(agent_id: str | None = None, *, flags: Common = COMMON) -> None:
+    """Close an agent. Its tasks and reservations are freed, and its history stays.
+
+    Parameters
+    ----------
+    agent_id
+        An id or a label. Default: the one that `murmur register` would choose.
+    """
+    async with open_desk(flags) as desk:
+        agent = await desk.agent(agent_id or _own_id(desk))
+        closed = await _close(desk, agent, "manual")
+        verb = "was closed already" if closed.already_closed else "is closed"
+        desk.report(closed, f"{agent.agent_id} {verb}, with {closed.unread_count} unread.")
+
+
+async def label(name: str | None = None, *, clear: Switch = False, flags: Common = COMMON) -> None:
+    """Name this session, so that peers can address it by that name.
+
+    Parameters
+    ----------
+    name
+        Up to 64 of a-z, 0-9, dot, underscore and hyphen.
+    clear
+        Take the label away.
+    """
+    if bool(name) == clear:
+        raise Usage("Give a NAME, or --clear.")
+    async with open_desk(flags) as desk:
+        agent_id = desk.session_agent() or await desk.only_agent_here() or _own_id(desk)
+        before = await desk.known(agent_id)
+        if name and (before is None or before.state == "closed"):
+            await _register(desk, agent_id, label=name)
+        found = await desk.client.call("set_label", FoundAgent, agent_id=agent_id, label=name)
+        agent, seat = found.agent, desk.seats.of(found.agent)
+        if seat and seat.pane and Census(desk.around).has(seat.pane):
+            mirror_label(seat.pane.session, agent.label, desk.around)
+        address = f"is {agent.project}:{agent.label}" if agent.label else "has no label"
+        desk.report(found, f"{agent_id} {address}.")
+
+
+async def gc(*, flags: Common = COMMON) -> None:
+    """Close this machine's agents whose tmux session has ended. Their history stays."""
+    async with open_desk(flags) as desk:
+        census, closed = Census(desk.around), []
+        for seat in desk.seats.all():
+            if census.liveness(seat.pane) != "dead":
+                continue
+            agent = await desk.known(seat.agent_id)
+            if agent and agent.state != "closed" and desk.seats.of(agent):
+                # For this reason, a session that is resumed gets its inbox back.
+                await _close(desk, agent, "session_end")
+                closed.append(agent.agent_id)
+            elif agent:
+                desk.seats.leave(agent.agent_id)
+    if flags.json:
+        say_json({"closed": closed})
+    else:
+        say("\n".join(f"Closed {agent_id}." for agent_id in closed) or "No agent is dead.")
+
+
+def _label(agent: Agent) -> str:
+    workspace = agent.metadata.get("workspace")
+    return agent.label or f"({workspace if isinstance(workspace, str) else agent.display_name})"
+
+
+def _own_id(desk: Desk) -> str:
+    if agent_id := desk.session_agent():
+        return agent_id
+    _, session_name = own_pane(desk.around) or (None, "")
+    automatic = derived_id(desk.around, desk.checkout, host_in(desk.around) or CLIENT)
+    return id_part(session_name, automatic)
+
+
+async def _register(desk: Desk, agent_id: str, **names: str | None) -> Registered:
+    """What the agent has said of itself stays."""
+    around, before = desk.around, await desk.known(agent_id)
+    client = before.metadata.get("client") if before else None
+    here = metadata_in(around, desk.checkout, str(client or host_in(around) or CLIENT))
+    registered = await desk.client.call(
+        "register_agent",
+        Registered,
+        agent_id=agent_id,
+        display_name=before.display_name if before else None,
+        metadata={**(before.metadata if before else {}), **here},
+        **{**names, "project": names.get("project") or socket_project(around)},
+    )
+    agent = registered.agent
+    pane, _ = own_pane(around) or (None, None)
+    desk.seats.take(Seat.of(agent, desk.checkout.root, pane))
+    if pane:
+        if agent.label:
+            mirror_label(pane.session, agent.label, around)
+        summon(around.environment, desk.destination.as_variables())
+    return registered
+
+
+async def _close(desk: Desk, agent: Agent, reason: CloseRequestReason) -> Closed:
+    closed = await desk.client.call(
+        "close_agent",
+        Closed,
+        agent_id=agent.agent_id,
+        expected_generation=agent.generation,
+        reason=reason,
+    )
+    desk.seats.leave(agent.agent_id)
+    return closed

@@ -1,0 +1,215 @@
+"""`murmur send`, `reply`, `inbox`, `thread` and `search`."""
+
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from murmur.agents.models import Agent
+from murmur.agents.names import role_in
+from murmur.broadcasts.models import Broadcast
+from murmur.inbox.models import HistoryPage, Intent, Message, MessagePage, Sent
+from murmur.quoting import counted
+from murmur.search.models import Hit, Hits
+from murmur.threads.models import Replied, Thread
+from murmur_cli.failures import Usage
+from murmur_cli.team.desk import ME, Desk, open_desk
+from murmur_cli.team.flags import COMMON, WRITING, Common, Count, Switch, Text, Writing, text_from
+from murmur_cli.team.showing import letter, local_time, say, say_json
+
+_SEND_FORMS = "Give TARGET TEXT, --role ROLE TEXT, or --broadcast TEXT. Quote a text with spaces."
+
+
+async def send(
+    *words: Annotated[Text, Parameter(name="[TARGET] TEXT")],
+    role: str | None = None,
+    broadcast: Switch = False,
+    project: str | None = None,
+    subject: str | None = None,
+    ref: str | None = None,
+    intent: Intent | None = None,
+    flags: Writing = WRITING,
+) -> None:
+    """Mail one agent, a role or everyone.
+
+    Parameters
+    ----------
+    words
+        An id, a label, project:label or role:NAME, and then the text. A text of - is stdin.
+    role
+        Mail every open agent with this role.
+    broadcast
+        Mail every open agent.
+    project
+        With --role or --broadcast: only those in this project.
+    subject
+        The thread's subject.
+    ref
+        A branch, a file or a URL.
+    intent
+        fyi raises no flag and wakes nobody.
+    """
+    if len(words) != (1 if role or broadcast else 2):
+        raise Usage(_SEND_FORMS)
+    role = role or (None if broadcast else role_in(words[0]))
+    if project and not (role or broadcast):
+        raise Usage("--project goes with --role or --broadcast. For one agent, use project:label.")
+    content = text_from(words[-1])
+    async with open_desk(flags) as desk:
+        recipient = None if role or broadcast else await desk.agent(words[0])
+        message = {
+            "sender_id": await desk.actor(flags),
+            "content": content,
+            "subject": subject,
+            "ref": ref,
+            "intent": intent,
+            "context": desk.context,
+            "idempotency_key": flags.idempotency_key,
+        }
+        if recipient:
+            sent = await desk.client.call(
+                "send_message", Sent, recipient_id=recipient.agent_id, **message
+            )
+            to = f"{recipient.agent_id} ({sent.recipient_state})"
+            desk.report(sent, f"Sent to {to} in thread {sent.message.thread_id}.")
+        else:
+            audience = {"role": role, "project": project, "include_idle": True}
+            many = await desk.client.call(
+                "broadcast_message", Broadcast, audience=audience, **message
+            )
+            to = counted(many.recipient_count, "agent")
+            desk.report(many, f"Sent to {to} in thread {many.thread_id}.")
+
+
+async def reply(
+    thread_id: str, text: Text, *, fyi: Switch = False, flags: Writing = WRITING
+) -> None:
+    """Answer everyone in a thread or a task.
+
+    Parameters
+    ----------
+    thread_id
+        The thread or the task.
+    text
+        The answer; - is stdin.
+    fyi
+        Raise no flag, and wake nobody.
+    """
+    content = text_from(text)
+    async with open_desk(flags) as desk:
+        replied = await desk.write(
+            "reply", Replied, flags, thread_id=thread_id, content=content, fyi=fyi
+        )
+        others = ", ".join(replied.recipients) or "nobody: no other participant is open"
+        desk.report(replied, f"Replied to {others}.")
+
+
+async def inbox(
+    target: str = ME,
+    *,
+    read_too: Annotated[Switch, Parameter(name="--all")] = False,
+    flags: Common = COMMON,
+) -> None:
+    """Show an agent's unread mail. Only your own, `me`, is marked read.
+
+    Parameters
+    ----------
+    target
+        An id, a label, project:label or me.
+    read_too
+        Mail that has been read too.
+    """
+    async with open_desk(flags) as desk:
+        agent = await desk.agent(target)
+        messages = await _messages(desk, agent, unread_only=not read_too, marks=target == ME)
+    if flags.json:
+        say_json({"agent_id": agent.agent_id, "messages": [m.model_dump() for m in messages]})
+        return
+    for message in messages:
+        heading = (local_time(message.created_at), message.sender_id, message.intent)
+        about = (message.subject, message.ref, f"(thread {message.thread_id})")
+        letter((*heading, *about), message.content)
+    if not messages:
+        say(f"{agent.agent_id} has no {'' if read_too else 'unread '}mail.")
+
+
+async def thread(thread_id: str, *, flags: Common = COMMON) -> None:
+    """Show a thread or a task, and who has read each entry.
+
+    Parameters
+    ----------
+    thread_id
+        The thread or the task.
+    """
+    async with open_desk(flags) as desk:
+        pages = [page async for page in desk.pages("inspect_thread", Thread, thread_id=thread_id)]
+    whole = pages[-1].model_copy(update={"entries": [e for page in pages for e in page.entries]})
+    if flags.json:
+        say_json(whole.model_dump())
+        return
+    about = [f"Participants: {', '.join(whole.participants)}"]
+    if task := whole.task:
+        holder = f", by {task.holder_id}" if task.holder_id else ""
+        about.append(f"Task for {task.to or 'anyone in the repository'}: {task.status}{holder}")
+        about += [f"Blocked by {blocker}" for blocker in task.blocked_by]
+    letter((whole.subject or "(no subject)", whole.ref), "\n".join(about))
+    for entry in whole.entries:
+        change = entry.status_change and f"-> {entry.status_change}"
+        readers = f"(read by {', '.join(entry.read_by)})" if entry.read_by else None
+        letter((local_time(entry.created_at), entry.sender_id, change, readers), entry.content)
+
+
+async def search(*query: str, limit: Count = 50, flags: Common = COMMON) -> None:
+    """Search the mail and the tasks that your credential may read, newest first.
+
+    Parameters
+    ----------
+    query
+        Words that must all be there. word* is a prefix.
+    limit
+        How many to show; 0 is all.
+    """
+    if not query:
+        raise Usage("Give the words to search for.")
+    async with open_desk(flags) as desk:
+        hits = await _hits(desk, " ".join(query), limit)
+    if flags.json:
+        say_json({"messages": [hit.model_dump() for hit in hits]})
+        return
+    for hit in hits:
+        heading = (local_time(hit.created_at), hit.sender_id, hit.subject)
+        letter((*heading, f"(thread {hit.thread_id})"), hit.content + " [...]" * hit.truncated)
+    if not hits:
+        say("Nothing holds all of those words.")
+
+
+async def _messages(desk: Desk, agent: Agent, *, unread_only: bool, marks: bool) -> list[Message]:
+    messages: list[Message] = []
+    while True:
+        selection = {
+            "agent_id": agent.agent_id,
+            "unread_only": unread_only,
+            "after_sequence": messages[-1].sequence if messages else 0,
+        }
+        page: MessagePage | HistoryPage
+        if marks:
+            page = await desk.client.call("get_messages", MessagePage, **selection)
+        else:
+            page = await desk.client.call(
+                "get_message_history", HistoryPage, generation=agent.generation, **selection
+            )
+        messages += page.messages
+        if not page.has_more:
+            return messages
+
+
+async def _hits(desk: Desk, query: str, limit: int) -> list[Hit]:
+    hits: list[Hit] = []
+    async for page in desk.pages("inspect_search", Hits, query=query):
+        if page.incomplete:
+            print("Indexing the mail...", file=sys.stderr)
+            return await _hits(desk, query, limit)
+        hits += page.messages
+        if 0 < limit <= len(hits):
+            return hits[:limit]
+    return hits

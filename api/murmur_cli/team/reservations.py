@@ -1,0 +1,126 @@
+"""`murmur reserve`, `release` and `reservations`."""
+
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from murmur.quoting import counted
+from murmur.reservations.models import PathConflict, Released, ReservationPage, Reserved
+from murmur_cli.printable import one_line
+from murmur_cli.team.desk import open_desk
+from murmur_cli.team.flags import COMMON, WRITING, Common, Switch, Writing
+from murmur_cli.team.showing import local_time, say_json, table, until
+
+Paths = Annotated[list[str], Parameter(consume_multiple=True, negative=(), show_default=False)]
+
+
+async def reserve(
+    paths: Paths,
+    *,
+    exclusive: Annotated[bool, Parameter(negative=("--shared", "--no-exclusive"))] = True,
+    ttl_seconds: Annotated[int, Parameter(alias="--ttl")] = 3600,
+    reason: str | None = None,
+    check_only: Switch = False,
+    flags: Writing = WRITING,
+) -> None:
+    """Reserve paths: all of them or, if any conflicts, none.
+
+    Parameters
+    ----------
+    paths
+        Files, folders or quoted globs, from the repository's root, or scheme://name.
+    exclusive
+        Shared reservations conflict only with exclusive ones.
+    ttl_seconds
+        For how long: 60 to 86400.
+    reason
+        Shown to whoever runs into it.
+    check_only
+        Show the conflicts, and reserve nothing.
+    """
+    async with open_desk(flags) as desk:
+        reserved = await desk.write(
+            "reserve_paths",
+            Reserved,
+            flags,
+            paths=paths,
+            exclusive=exclusive,
+            ttl_seconds=ttl_seconds,
+            reason=reason,
+            check_only=check_only,
+        )
+        lines = [f"Reserved {g.path} until {local_time(g.expires_at)}." for g in reserved.granted]
+        lines += map(conflict_line, reserved.conflicts)
+        desk.report(reserved, "\n".join(lines) or "Nothing conflicts.")
+    if reserved.conflicts:
+        sys.exit("murmur: Nothing was reserved. Ask the holder, or choose other paths.")
+
+
+async def release(
+    paths: Paths | None = None, *, reservation_id: str | None = None, flags: Writing = WRITING
+) -> None:
+    """Release reservations.
+
+    Parameters
+    ----------
+    paths
+        As they were reserved. Default: all of the agent's.
+    reservation_id
+        Another agent's, once that has been idle for 30 minutes.
+    """
+    async with open_desk(flags) as desk:
+        which = {"paths": paths, "reservation_id": reservation_id}
+        done = await desk.write("release_paths", Released, flags, **which)
+        desk.report(done, f"Released {counted(done.released, 'reservation')}.")
+
+
+async def reservations(
+    target: str | None = None, *, here: Switch = False, flags: Common = COMMON
+) -> None:
+    """List the reservations in force.
+
+    Parameters
+    ----------
+    target
+        Only this agent's.
+    here
+        Only this repository's.
+    """
+    async with open_desk(flags) as desk:
+        pages = desk.pages(
+            "list_reservations",
+            ReservationPage,
+            repository=desk.repository if here else None,
+            holder_id=target and (await desk.agent(target)).agent_id,
+        )
+        found = [each async for page in pages for each in page.reservations]
+    if flags.json:
+        say_json({"reservations": [each.model_dump() for each in found]})
+        return
+    rows = (
+        (
+            r.reservation_id,
+            r.repository,
+            r.path,
+            r.holder_id,
+            _mode(r.exclusive),
+            until(r.expires_at),
+            r.reason,
+        )
+        for r in found
+    )
+    columns = ("id", "repository", "path", "holder", "mode", "expires", "reason")
+    table(columns, rows, "Nothing is reserved.")
+
+
+def conflict_line(conflict: PathConflict) -> str:
+    reason = f" ({conflict.reason})" if conflict.reason else ""
+    return one_line(
+        f"{conflict.path} is held by {conflict.holder_id} as {conflict.held_path}, "
+        f"{_mode(conflict.exclusive)}, until {conflict.expires_at}{reason}."
+    )
+
+
+def _mode(exclusive: bool) -> str:
+    return "exclusive" if exclusive else "shared"

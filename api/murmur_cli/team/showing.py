@@ -1,0 +1,67 @@
+"""What the commands print. Peers wrote much of it, so nothing in it may drive the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from murmur.clock import DAY, HOUR, MINUTE, SECOND, from_iso, system_clock
+from murmur_cli.printable import one_line, printable
+
+_UNITS = (("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND))
+# Where no terminal is, no cell is ever wrapped.
+_ENDLESS = 100_000
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    """The first column holds what one copies, so it is never cut."""
+    cells = [[one_line("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    if not cells:
+        say(if_empty)
+        return
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for number, heading in enumerate(headings):
+        grid.add_column(heading.upper(), no_wrap=number == 0, overflow="fold")
+    for row in cells:
+        grid.add_row(*map(Text, row))
+    console = Console(width=None if sys.stdout.isatty() else _ENDLESS)
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def letter(heading: Iterable[str | None], body: str) -> None:
+    """Its body is indented, so that it cannot pass for another's heading."""
+    say(one_line("  ".join(filter(None, heading))))
+    for line in printable(body).splitlines():
+        say(f"    {line}".rstrip())
+    print()
+
+
+def local_time(moment: str, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime(layout)
+
+
+def span(milliseconds: int) -> str:
+    name, unit = next((each for each in _UNITS if milliseconds >= 2 * each[1]), _UNITS[-1])
+    return f"{max(round(milliseconds / unit), 0)}{name}"
+
+
+def ago(moment: str) -> str:
+    return f"{span(system_clock() - from_iso(moment))} ago"
+
+
+def until(moment: str) -> str:
+    return f"in {span(from_iso(moment) - system_clock())}"

@@ -1,0 +1,144 @@
+"""`murmur tasks` and `murmur task`."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from murmur.agents.names import role_in
+from murmur.tasks.models import Status, StatusFilter, Task, TaskPage
+from murmur_cli.team.desk import open_desk
+from murmur_cli.team.flags import (
+    COMMON,
+    WRITING,
+    Common,
+    Switch,
+    Text,
+    Writing,
+    items_in,
+    text_from,
+)
+from murmur_cli.team.showing import ago, say_json, table
+
+task = App(name="task", help="Create, claim or change a task.")
+
+
+async def tasks(
+    target: str | None = None,
+    *,
+    status: StatusFilter = "unfinished",
+    ready: Switch = False,
+    flags: Common = COMMON,
+) -> None:
+    """List tasks, oldest first.
+
+    Parameters
+    ----------
+    target
+        Only those for, held or made by this agent, or for this role:NAME.
+    status
+        Only those with this status.
+    ready
+        Only those that can be claimed now.
+    """
+    async with open_desk(flags) as desk:
+        role = role_in(target or "")
+        agent = await desk.agent(target) if target and not role else None
+        query = {"view": "ready" if ready else "mine", "status": status}
+        pages = desk.pages("inspect_tasks", TaskPage, agent_id=agent and agent.agent_id, **query)
+        found = [
+            each async for page in pages for each in page.tasks if not role or each.to == target
+        ]
+    if flags.json:
+        say_json({"tasks": [each.model_dump() for each in found]})
+        return
+    rows = (
+        (t.thread_id, _state(t), t.subject, t.to, t.holder_id, t.creator_id, ago(t.updated_at))
+        for t in found
+    )
+    columns = ("id", "status", "subject", "to", "holder", "creator", "updated")
+    table(columns, rows, "No such tasks. `murmur task create` makes one.")
+
+
+@task.command(sort_key=1)
+async def create(
+    subject: str,
+    content: Text,
+    *,
+    to: str | None = None,
+    ref: str | None = None,
+    blocked_by: Annotated[list[str] | None, Parameter(negative=())] = None,
+    flags: Writing = WRITING,
+) -> None:
+    """Offer work.
+
+    Parameters
+    ----------
+    subject
+        One line.
+    content
+        What is to be done; - is stdin.
+    to
+        An id, a label, project:label or role:NAME. Default: anyone in the repository.
+    ref
+        A branch, a file or a URL.
+    blocked_by
+        Tasks that must be completed first, between commas.
+    """
+    content = text_from(content)
+    async with open_desk(flags) as desk:
+        if to and not role_in(to):
+            to = (await desk.agent(to)).agent_id
+        created = await desk.write(
+            "task_create",
+            Task,
+            flags,
+            subject=subject,
+            content=content,
+            to=to,
+            ref=ref,
+            blocked_by=items_in(blocked_by),
+        )
+        desk.report(created, _sentence(created))
+
+
+@task.command(sort_key=2)
+async def claim(thread_id: str, *, flags: Writing = WRITING) -> None:
+    """Take an open task.
+
+    Parameters
+    ----------
+    thread_id
+        The task.
+    """
+    async with open_desk(flags) as desk:
+        claimed = await desk.write("task_claim", Task, flags, thread_id=thread_id)
+        desk.report(claimed, _sentence(claimed))
+
+
+@task.command(sort_key=3)
+async def transition(
+    thread_id: str, status: Status, *, note: str | None = None, flags: Writing = WRITING
+) -> None:
+    """Change a task's status.
+
+    Parameters
+    ----------
+    thread_id
+        The task.
+    status
+        Its new status.
+    note
+        Why; it is mailed to the participants.
+    """
+    async with open_desk(flags) as desk:
+        change = {"thread_id": thread_id, "status": status, "note": note}
+        changed = await desk.write("task_transition", Task, flags, **change)
+        desk.report(changed, _sentence(changed))
+
+
+def _state(found: Task) -> str:
+    return "open (waiting)" if found.status == "open" and not found.ready else found.status
+
+
+def _sentence(found: Task) -> str:
+    return f"Task {found.thread_id} is {_state(found)}."

@@ -1,0 +1,141 @@
+"""Listing, checking and searching in a tenant, beside one with ten times the data."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+
+import uvloop
+from pydantic import JsonValue
+
+from loadtests.seeding import SQL, seeding
+from loadtests.servers import ROOMY, murmur_serve
+from loadtests.wire import calling
+from murmur.clock import HOUR
+from murmur.local.opening import local_call, open_local
+from murmur.settings import Settings
+from murmur.storage.transaction import Transaction
+
+AGENTS = 20
+CALLS = 200
+SMALL = 1000
+MESSAGES_PER_TASK = 10
+REPOSITORY = "murmur/loadtests"
+
+Arguments = dict[str, JsonValue]
+# Returns the tool's result.
+Tools = Callable[[str, Arguments], Awaitable[Arguments]]
+Tenant = Callable[[Path, int], AbstractAsyncContextManager[Tools]]
+
+_AS_AGENT: Arguments = {"agent_id": "agent-0"}
+# The tool, its arguments, and the list in its result, which is equally long in both tenants.
+LOOKUPS: dict[str, tuple[str, Arguments, str]] = {
+    "ready tasks": ("task_list", {**_AS_AGENT, "view": "ready"}, "tasks"),
+    "a path, as the hook": (
+        "check_paths",
+        {"repository": REPOSITORY, "files": ["src/part-7/a.py"]},
+        "conflicts",
+    ),
+    "a folder, as an agent": (
+        "reserve_paths",
+        {**_AS_AGENT, "paths": ["src/part-7"], "check_only": True},
+        "conflicts",
+    ),
+    "a rare word": ("search_messages", {**_AS_AGENT, "query": "ticket2"}, "messages"),
+    "a common word": ("search_messages", {**_AS_AGENT, "query": "the"}, "messages"),
+    "both words": ("search_messages", {**_AS_AGENT, "query": "the ticket2"}, "messages"),
+}
+
+
+async def register(tools: Tools) -> None:
+    for number in range(AGENTS):
+        metadata: JsonValue = {"repository": REPOSITORY}
+        await tools("register_agent", {"agent_id": f"agent-{number}", "metadata": metadata})
+
+
+async def fill(tx: Transaction, size: int) -> None:
+    spread, messages = {"agents": AGENTS, "expires_at": tx.now + HOUR}, size * MESSAGES_PER_TASK
+    await tx.run(SQL.tasks, count=size, **spread)
+    await tx.run(SQL.reservations, count=size, repository=REPOSITORY, **spread)
+    await tx.run(SQL.messages, count=messages, **spread)
+    await tx.run(SQL.inboxes, sequence=messages // AGENTS)
+
+
+async def index(tools: Tools, size: int) -> None:
+    began = time.perf_counter()
+    while (await tools("search_messages", {**_AS_AGENT, "query": "the"}))["incomplete"]:
+        pass
+    seconds = time.perf_counter() - began
+    print(f"  the first search indexed {size * MESSAGES_PER_TASK:,} messages in {seconds:.1f} s")
+
+
+@asynccontextmanager
+async def hosted(folder: Path, size: int) -> AsyncIterator[Tools]:
+    async with (
+        murmur_serve(folder, **ROOMY) as murmur,
+        calling(murmur.port, murmur.headers) as caller,
+    ):
+
+        async def tools(tool: str, arguments: Arguments) -> Arguments:
+            answer = json.loads(await caller.call(tool, **arguments))
+            return dict(answer["result"]["structuredContent"])
+
+        await register(tools)
+        async with seeding(murmur, "tasks", "reservations", "messages") as tx:
+            await fill(tx, size)
+        await index(tools, size)
+        await murmur.analyze("search_entries")
+        yield tools
+
+
+@asynccontextmanager
+async def local(folder: Path, size: int) -> AsyncIterator[Tools]:
+    async with open_local(
+        folder / "messages.db", Settings.model_construct(), sweeps=False
+    ) as service:
+
+        async def tools(tool: str, arguments: Arguments) -> Arguments:
+            return (await service.registry.run(local_call(service), tool, arguments)).model_dump()
+
+        await register(tools)
+        async with local_call(service).transaction() as tx:
+            await fill(tx, size)
+        await index(tools, size)
+        yield tools
+
+
+async def milliseconds(tools: Tools, tool: str, arguments: Arguments, listed: str) -> float:
+    began = time.perf_counter()
+    if not (await tools(tool, arguments))[listed]:
+        raise RuntimeError(f"{tool} found nothing")
+    return (time.perf_counter() - began) * 1000
+
+
+async def compare(folder: Path, tenant: Tenant) -> None:
+    print(tenant.__name__)
+    for name in ("small", "large"):
+        (folder / name).mkdir(parents=True)
+    async with (
+        tenant(folder / "large", 10 * SMALL) as large,
+        tenant(folder / "small", SMALL) as small,
+    ):
+        for name, lookup in LOOKUPS.items():
+            turns = [
+                (await milliseconds(small, *lookup), await milliseconds(large, *lookup))
+                for _ in range(CALLS)
+            ]
+            before, after = map(statistics.median, zip(*turns, strict=True))
+            print(f"  {name}: {before:.2f} ms, then {after:.2f} ms, ratio {after / before:.2f}")
+
+
+async def benchmark(folder: Path) -> None:
+    await compare(folder / "hosted", hosted)
+    await compare(folder / "local", local)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="murmur-loadtests-") as scratch:
+        uvloop.run(benchmark(Path(scratch)))

@@ -1,0 +1,43 @@
+-- Bulk data for either store. Each statement makes :count rows, spread over :agents agents.
+
+-- name: tasks
+-- Each is offered to one agent by the next.
+WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count)
+INSERT INTO tasks (
+    tenant_id, thread_id, subject, status, creator_id, offered_to, blocked_by, followers, waiting,
+    entry_count, created_at, updated_at
+)
+SELECT :tenant_id, 'task-' || n, 'A task', 'open', 'agent-' || ((n + 1) % :agents),
+       'agent:agent-' || (n % :agents), '[]',
+       '["agent-' || (n % :agents) || '", "agent-' || ((n + 1) % :agents) || '"]', 0, 1, :now, :now
+FROM numbers;
+
+-- name: reservations
+WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count)
+INSERT INTO reservations (
+    tenant_id, holder_id, repository, path, anchor, reservation_id, exclusive, reserved_at,
+    expires_at
+)
+SELECT :tenant_id, 'agent-' || (n % :agents), :repository, 'src/part-' || n || '/*.py',
+       'src/part-' || n || '/', gen_random_uuid(), true, :now, :expires_at
+FROM numbers;
+
+-- name: messages
+-- A ticket's number is in ten of them, and "the" in all.
+WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :count)
+INSERT INTO messages (
+    tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id, sender_id,
+    sender_generation, sender_authority, content, content_bytes, created_at, expires_at
+)
+SELECT :tenant_id, 'agent-' || (n % :agents), 1, n / :agents + 1, gen_random_uuid(), 'thread-' || n,
+       'agent-' || ((n + 1) % :agents), 1, 'peer',
+       'I have changed the handler in module' || (n % 500) || ' for ticket' || (n / 10)
+           || ', and its tests pass. Please review it before you merge your branch.',
+       120, :now, :expires_at
+FROM numbers;
+
+-- name: inboxes
+UPDATE inboxes SET last_sequence = :sequence WHERE tenant_id = :tenant_id;
+
+-- name: tenant
+SELECT tenant_id FROM agents LIMIT 1;

@@ -1,0 +1,95 @@
+"""Claims, reservations and signals beside sends, in one run."""
+
+import asyncio
+import statistics
+import tempfile
+from collections import Counter
+from pathlib import Path
+from uuid import uuid4
+
+import uvloop
+from cyclopts import run
+
+from loadtests.seeding import SQL, seeding
+from loadtests.sends import CALLERS, SETTLE_SECONDS, Action, Rounds, Seconds, drive, send
+from loadtests.servers import ROOMY, Murmur, murmur_serve
+from loadtests.wire import Caller, calling
+
+# More than can be claimed in a second.
+TASKS_PER_SECOND = 3000
+
+
+class Work:
+    """Every call has a new key, and does something new."""
+
+    def __init__(self) -> None:
+        self._claims = Counter[int]()
+
+    async def claim(self, number: int, caller: Caller) -> None:
+        task = self._claims[number] * CALLERS + number
+        self._claims[number] += 1
+        await caller.call("task_claim", thread_id=f"task-{task}", **_by(number))
+
+    async def reserve(self, number: int, caller: Caller) -> None:
+        answer = await caller.call("reserve_paths", paths=[f"src/{uuid4()}/*.py"], **_by(number))
+        if b'"conflicts":[]' not in answer:
+            raise RuntimeError("a reservation was not granted")
+
+    async def post_signal(self, number: int, caller: Caller) -> None:
+        await caller.call("post_signal", content="x" * 200, topic="wip", **_by(number))
+
+
+def _by(number: int) -> dict[str, str]:
+    return {"agent_id": f"agent-{number}", "idempotency_key": str(uuid4())}
+
+
+async def compare(murmur: Murmur, rounds: int, seconds: float) -> None:
+    """They take turns. Round 0 warms them up."""
+    work = Work()
+    actions: dict[str, Action] = {
+        "task_entries": work.claim,
+        "reservations": work.reserve,
+        "signals": work.post_signal,
+    }
+    ratios: dict[str, list[float]] = {table: [] for table in actions}
+    acknowledged = Counter[str]()
+    for _ in range(rounds + 1):
+        _, send_rate = await drive(murmur.port, murmur.headers, send, seconds)
+        print(f"{send_rate:,.0f} sends/s")
+        for table, action in actions.items():
+            calls, rate = await drive(murmur.port, murmur.headers, action, seconds)
+            acknowledged[table] += calls
+            ratios[table].append(rate / send_rate)
+    for table, action in actions.items():
+        if (stored := await murmur.count(table)) != acknowledged[table]:
+            raise RuntimeError(f"{acknowledged[table]} calls left {stored} {table}")
+        measured = ratios[table][1:]
+        spread = f"{min(measured):.2f} to {max(measured):.2f}"
+        print(f"{action.__name__} per send: {statistics.median(measured):.2f} ({spread})")
+
+
+async def benchmark(folder: Path, rounds: int, seconds: float) -> None:
+    unlimited = {
+        "MURMUR_SIGNAL_INTERVAL_SECONDS": "0",
+        "MURMUR_MAX_SIGNALS_PER_AGENT": "1000000",
+        "MURMUR_MAX_RESERVATIONS_PER_AGENT": "1000000",
+    }
+    async with murmur_serve(folder, **ROOMY, **unlimited) as murmur:
+        async with calling(murmur.port, murmur.headers) as caller:
+            for number in range(CALLERS):
+                await caller.call("register_agent", agent_id=f"agent-{number}")
+        async with seeding(murmur, "tasks") as tx:
+            count = int(TASKS_PER_SECOND * seconds * (rounds + 1))
+            await tx.run(SQL.tasks, count=count, agents=CALLERS)
+        await asyncio.sleep(SETTLE_SECONDS)
+        await compare(murmur, rounds, seconds)
+
+
+def main(*, rounds: Rounds = 5, seconds: Seconds = 3) -> None:
+    """Measure the teamwork tools' writes against a server of this run's own."""
+    with tempfile.TemporaryDirectory(prefix="murmur-loadtests-") as folder:
+        uvloop.run(benchmark(Path(folder), rounds, seconds))
+
+
+if __name__ == "__main__":
+    run(main)

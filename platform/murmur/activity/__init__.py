@@ -1,0 +1,1 @@
+"""What has been happening in a tenant, for a person who watches."""

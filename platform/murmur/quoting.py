@@ -1,0 +1,20 @@
+"""Putting values into sentences: peers' text as data, and counts with their nouns."""
+
+import json
+
+
+def as_data(value: object) -> str:
+    """One line of JSON, in which nothing can pass for markup or drive a terminal."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return "".join(
+        letter if letter.isprintable() and letter not in "<>" else _escaped(letter)
+        for letter in text
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _escaped(letter: str) -> str:
+    return f"\\u{ord(letter):04x}" if letter.isascii() else json.dumps(letter)[1:-1]

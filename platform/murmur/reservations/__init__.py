@@ -1,0 +1,1 @@
+"""Advisory claims on a repository's paths, across its branches and worktrees."""

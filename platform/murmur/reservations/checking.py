@@ -1,0 +1,94 @@
+"""Who holds, or has lately edited, the files that somebody is about to edit or commit."""
+
+from pydantic import TypeAdapter
+
+from murmur.agents.identity import acting_as
+from murmur.clock import SECOND, iso
+from murmur.ids import NIL_ID
+from murmur.reservations.models import (
+    AboutToEdit,
+    Checked,
+    CheckPaths,
+    File,
+    ListReservations,
+    RecentEdit,
+    ReservationPage,
+)
+from murmur.reservations.patterns import LONGEST_BYTES, Pattern
+from murmur.reservations.records import MOST_CONFLICTS, SQL, Held, conflicts, near
+from murmur.storage.transaction import Transaction
+from murmur.tools.call import Call
+from murmur.tools.fields import Uuid
+from murmur.tools.pages import read_cursor, write_cursor
+
+_POSITION = TypeAdapter(tuple[File, Uuid])
+
+
+async def check_paths(call: Call, request: CheckPaths) -> Checked:
+    async with call.transaction() as tx:
+        return await _check(tx, request)
+
+
+async def about_to_edit(call: Call, request: AboutToEdit) -> Checked:
+    async with call.transaction() as tx:
+        await acting_as(tx, call.principal, request.agent_id)
+        checked = await _check(tx, request)
+        if not (request.blocks and any(each.exclusive for each in checked.conflicts)):
+            await record_edits(tx, call, request.agent_id, request.repository, request.files)
+        return checked
+
+
+async def record_edits(
+    tx: Transaction, call: Call, agent_id: str, repository: str, files: list[str]
+) -> None:
+    if call.service.store.is_full:
+        return
+    expires_at = tx.now + call.settings.recent_edit_seconds * SECOND
+    paths = sorted({Pattern.of_file(file).text for file in files})
+    await tx.run_each(
+        SQL.record_edit,
+        (
+            {"repository": repository, "path": path, "agent_id": agent_id, "expires_at": expires_at}
+            for path in paths
+            if len(path.encode()) <= LONGEST_BYTES
+        ),
+    )
+
+
+async def list_reservations(call: Call, request: ListReservations) -> ReservationPage:
+    after = read_cursor(request.cursor, _POSITION) if request.cursor else ("", NIL_ID)
+    async with call.transaction() as tx:
+        found = await tx.rows(
+            Held,
+            SQL.listed,
+            repository=request.repository,
+            holder_id=request.holder_id,
+            after_path=after[0],
+            after_id=after[1],
+            most=request.limit + 1,
+        )
+    page = found[: request.limit]
+    more = len(page) < len(found)
+    return ReservationPage(
+        reservations=[held.shown() for held in page],
+        next_cursor=write_cursor(page[-1].path, page[-1].reservation_id) if more else None,
+    )
+
+
+async def _check(tx: Transaction, request: CheckPaths) -> Checked:
+    files = list(dict.fromkeys(map(Pattern.of_file, request.files)))
+    nearby = await near(tx, request.repository, files)
+    rivals = [held for held in nearby if held.is_live and held.holder_id != request.agent_id]
+    edits = await tx.rows(
+        _edit,
+        SQL.edits_by_others,
+        repository=request.repository,
+        paths=[file.text for file in files],
+        agent_id=request.agent_id or "",
+        most=MOST_CONFLICTS,
+    )
+    return Checked(conflicts=conflicts(files, rivals), edits=edits)
+
+
+def _edit(path: str, agent_id: str, edited_at: int) -> RecentEdit:
+    return RecentEdit(path=path, agent_id=agent_id, edited_at=iso(edited_at))

@@ -1,0 +1,74 @@
+-- name: lock_folders
+-- It also counts what the agent holds, which saves a round trip.
+SELECT count(*) AS held, lock_folders(:repository, :claimed, :above) AS done FROM reservations
+WHERE holder_id = :holder_id AND tenant_id = :tenant_id AND expires_at > :now;
+
+-- name: near
+SELECT reservation_id, repository, holder_id, path, exclusive, reason, expires_at,
+       expires_at > :now AND :now < (
+           SELECT lapses_at FROM agents WHERE tenant_id = :tenant_id AND agent_id = r.holder_id
+       ) AS is_live
+FROM (
+    SELECT * FROM reservations
+    WHERE tenant_id = :tenant_id AND repository = :repository AND anchor = ANY(:above)
+    UNION ALL
+    SELECT * FROM reservations
+    WHERE tenant_id = :tenant_id AND repository = :repository
+      AND anchor > :within AND anchor < :beyond
+) AS r;
+
+-- name: grant
+INSERT INTO reservations (
+    tenant_id, holder_id, repository, path, anchor, reservation_id, exclusive, reason,
+    reserved_at, expires_at
+) VALUES (
+    :tenant_id, :holder_id, :repository, :path, :anchor, :reservation_id, :exclusive, :reason,
+    :now, :expires_at
+) ON CONFLICT (holder_id, tenant_id, repository, path) DO UPDATE
+SET reservation_id = excluded.reservation_id, exclusive = excluded.exclusive,
+    reason = coalesce(excluded.reason, reservations.reason), expires_at = excluded.expires_at;
+
+-- name: drop
+DELETE FROM reservations WHERE reservation_id = ANY(:reservation_ids) AND tenant_id = :tenant_id;
+
+-- name: drop_all
+DELETE FROM reservations WHERE holder_id = :holder_id AND tenant_id = :tenant_id;
+
+-- name: release
+DELETE FROM reservations
+WHERE holder_id = :holder_id AND tenant_id = :tenant_id AND expires_at > :now
+  AND (:everything OR (repository = :repository AND path = ANY(:paths)));
+
+-- name: paths_of
+SELECT path FROM reservations
+WHERE holder_id = :holder_id AND tenant_id = :tenant_id AND repository = :repository
+  AND expires_at > :now;
+
+-- name: by_id
+SELECT reservation_id, r.repository, holder_id, path, exclusive, reason, r.expires_at,
+       r.expires_at > :now AND a.lapses_at > :now AS is_live
+FROM reservations r JOIN agents a ON a.tenant_id = r.tenant_id AND a.agent_id = r.holder_id
+WHERE reservation_id = :reservation_id AND r.tenant_id = :tenant_id;
+
+-- name: listed
+SELECT reservation_id, r.repository, holder_id, path, exclusive, reason, r.expires_at,
+       true AS is_live
+FROM reservations r JOIN agents a ON a.tenant_id = r.tenant_id AND a.agent_id = r.holder_id
+WHERE r.tenant_id = :tenant_id AND anchor >= '' AND r.expires_at > :now AND a.lapses_at > :now
+  AND (r.repository = :repository OR :repository IS NULL)
+  AND (holder_id = :holder_id OR :holder_id IS NULL)
+  AND (path, reservation_id) > (:after_path, :after_id)
+ORDER BY path, reservation_id LIMIT :most;
+
+-- name: edits_by_others
+SELECT path, e.agent_id, edited_at
+FROM edits e JOIN agents a ON a.tenant_id = e.tenant_id AND a.agent_id = e.agent_id
+WHERE path = ANY(:paths) AND e.tenant_id = :tenant_id AND e.repository = :repository
+  AND e.expires_at > :now AND e.agent_id <> :agent_id AND a.closed_at IS NULL
+ORDER BY edited_at DESC, path, e.agent_id LIMIT :most;
+
+-- name: record_edit
+INSERT INTO edits (tenant_id, repository, path, agent_id, edited_at, expires_at)
+VALUES (:tenant_id, :repository, :path, :agent_id, :now, :expires_at)
+ON CONFLICT (path, tenant_id, repository, agent_id) DO UPDATE
+SET edited_at = excluded.edited_at, expires_at = excluded.expires_at;

@@ -1,0 +1,1 @@
+"""Writes that answer a repeated idempotency key with their first result."""

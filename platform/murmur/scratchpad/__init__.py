@@ -1,0 +1,1 @@
+"""A tenant's shared keys and values, with compare-and-set."""

@@ -1,0 +1,29 @@
+-- name: take_version
+INSERT INTO scratchpads (tenant_id, last_version) VALUES (:tenant_id, 1)
+ON CONFLICT (tenant_id) DO UPDATE SET last_version = scratchpads.last_version + 1
+RETURNING last_version;
+
+-- name: account
+UPDATE scratchpads SET key_count = key_count + :records, value_bytes = value_bytes + :bytes
+WHERE tenant_id = :tenant_id
+RETURNING key_count AS records, value_bytes AS bytes;
+
+-- name: get
+SELECT value, value_bytes, version, updated_by, updated_at FROM scratchpad_values
+WHERE tenant_id = :tenant_id AND key = :key;
+
+-- name: put
+INSERT INTO scratchpad_values (tenant_id, key, value, value_bytes, version, updated_by, updated_at)
+VALUES (:tenant_id, :key, :value, :bytes, :version, :agent_id, :now)
+ON CONFLICT (tenant_id, key) DO UPDATE
+SET value = excluded.value, value_bytes = excluded.value_bytes, version = excluded.version,
+    updated_by = excluded.updated_by, updated_at = excluded.updated_at;
+
+-- name: delete
+DELETE FROM scratchpad_values WHERE tenant_id = :tenant_id AND key = :key;
+
+-- name: keys
+SELECT key, version, updated_by, updated_at FROM scratchpad_values
+WHERE tenant_id = :tenant_id AND key >= :prefix AND key > :after
+  AND substr(key, 1, length(:prefix)) = :prefix
+ORDER BY key LIMIT :most;

@@ -1,0 +1,107 @@
+-- name: load
+SELECT thread_id, ordinal, subject, ref, status, creator_id, offered_to, holder_id, blocked_by,
+       followers, waiting, entry_count, created_at, updated_at
+FROM tasks WHERE thread_id = ANY(:thread_ids) AND tenant_id = :tenant_id
+  AND (expires_at IS NULL OR expires_at > :now)
+ORDER BY ordinal;
+
+-- name: lock
+SELECT thread_id, ordinal, subject, ref, status, creator_id, offered_to, holder_id, blocked_by,
+       followers, waiting, entry_count, created_at, updated_at
+FROM tasks WHERE thread_id = ANY(:thread_ids) AND tenant_id = :tenant_id
+  AND (expires_at IS NULL OR expires_at > :now)
+ORDER BY ordinal FOR NO KEY UPDATE;
+
+-- name: addressees
+SELECT agent_id FROM agents
+WHERE tenant_id = :tenant_id AND closed_at IS NULL AND agent_id <> :creator_id
+  AND (role = :role OR (repository = :repository AND substr(agent_id, 1, 6) <> 'human:'));
+
+-- name: usage
+SELECT count(*) FILTER (WHERE expires_at IS NULL) AS records,
+       CAST(coalesce(sum(text_bytes), 0) AS bigint) AS bytes
+FROM tasks WHERE tenant_id = :tenant_id AND ordinal > 0;
+
+-- name: create
+INSERT INTO tasks (
+    tenant_id, thread_id, subject, ref, status, creator_id, offered_to, blocked_by, followers,
+    waiting, created_at, updated_at
+) VALUES (
+    :tenant_id, :thread_id, :subject, :ref, 'open', :creator_id, :offered_to, :blocked_by,
+    :followers, :waiting, :now, :now
+);
+
+-- name: block
+INSERT INTO task_blockers (tenant_id, thread_id, blocker_id)
+VALUES (:tenant_id, :thread_id, :blocker_id);
+
+-- name: blockers
+SELECT blocker_id FROM task_blockers WHERE thread_id = :thread_id AND tenant_id = :tenant_id
+ORDER BY blocker_id;
+
+-- name: dependents
+SELECT thread_id FROM task_blockers WHERE blocker_id = :blocker_id AND tenant_id = :tenant_id;
+
+-- name: unblock
+DELETE FROM task_blockers WHERE blocker_id = :blocker_id AND tenant_id = :tenant_id;
+
+-- name: count_down
+UPDATE tasks SET waiting = waiting - 1
+WHERE thread_id = ANY(:thread_ids) AND tenant_id = :tenant_id;
+
+-- name: save
+UPDATE tasks
+SET status = :status, holder_id = :holder_id, followers = :followers, entry_count = :entry_count,
+    text_bytes = text_bytes + :bytes, updated_at = :updated_at,
+    expires_at = coalesce(expires_at, :expires_at)
+WHERE thread_id = :thread_id AND tenant_id = :tenant_id;
+
+-- name: add_entry
+INSERT INTO task_entries (
+    tenant_id, thread_id, ordinal, entry_id, sender_id, content, content_bytes, status_change,
+    created_at
+) VALUES (
+    :tenant_id, :thread_id, :entry_count, :entry_id, :sender_id, :content, :bytes, :status_change,
+    :updated_at
+);
+
+-- name: held_by
+SELECT thread_id FROM tasks
+WHERE holder_id = :holder_id AND tenant_id = :tenant_id AND expires_at IS NULL;
+
+-- name: lapsed_holders
+-- A lapse that has not been applied has left the agent's check overdue.
+SELECT agent_id FROM agents a
+WHERE next_check_at <= :now AND lapses_at <= :now AND tenant_id = :tenant_id
+  AND EXISTS (SELECT 1 FROM tasks t
+              WHERE t.holder_id = a.agent_id AND t.tenant_id = a.tenant_id AND t.expires_at IS NULL)
+ORDER BY agent_id;
+
+-- name: listed
+SELECT thread_id FROM tasks
+WHERE tenant_id = :tenant_id AND ordinal > :after AND status = ANY(:statuses)
+  AND (expires_at IS NULL OR expires_at > :now)
+  AND (creator_id = :agent_id OR holder_id = :agent_id OR offered_to IN (:by_name, :by_role)
+       OR :agent_id IS NULL)
+  AND (waiting = 0 OR NOT :only_ready)
+ORDER BY ordinal LIMIT :most;
+
+-- name: ready
+-- Each branch stops at a page's length, however many tasks are ready.
+SELECT thread_id FROM (
+    SELECT * FROM (
+        SELECT thread_id, ordinal FROM tasks
+        WHERE offered_to = :by_name AND tenant_id = :tenant_id AND status = 'open' AND waiting = 0
+          AND ordinal > :after ORDER BY ordinal LIMIT :most) AS by_name
+    UNION ALL
+    SELECT * FROM (
+        SELECT thread_id, ordinal FROM tasks
+        WHERE offered_to = :by_role AND tenant_id = :tenant_id AND status = 'open' AND waiting = 0
+          AND ordinal > :after ORDER BY ordinal LIMIT :most) AS by_role
+    UNION ALL
+    SELECT * FROM (
+        SELECT thread_id, ordinal FROM tasks
+        WHERE offered_to = :by_repository AND tenant_id = :tenant_id AND status = 'open' AND waiting = 0
+          AND ordinal > :after ORDER BY ordinal LIMIT :most) AS by_repository
+) AS offered
+ORDER BY ordinal LIMIT :most;

@@ -1,0 +1,1 @@
+"""Conversations: reading one whole, and answering everyone in it."""

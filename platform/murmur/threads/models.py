@@ -1,0 +1,46 @@
+"""Arguments and results of the thread tools."""
+
+from murmur.tasks.models import Status, Task
+from murmur.tools.fields import Content, ShortText
+from murmur.tools.pages import Paged
+from murmur.tools.results import Page, Result
+from murmur.tools.writes import ByAgent, Write
+
+
+class Reply(Write):
+    operation = "reply"
+
+    thread_id: ShortText
+    content: Content
+    fyi: bool = False
+
+
+class Replied(Result):
+    message_id: str
+    recipients: list[str]
+
+
+class InspectThread(Paged):
+    thread_id: ShortText
+
+
+class GetThread(InspectThread, ByAgent):
+    pass
+
+
+class ThreadEntry(Result):
+    message_id: str
+    sender_id: str
+    content: str
+    status_change: Status | None
+    created_at: str
+    read_by: list[str]
+
+
+class Thread(Page):
+    thread_id: str
+    subject: str | None
+    ref: str | None
+    participants: list[str]
+    task: Task | None
+    entries: list[ThreadEntry]

@@ -1,0 +1,124 @@
+"""A thread, oldest entry first. Reading it marks nothing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from murmur.agents.identity import acting_as
+from murmur.clock import iso
+from murmur.ids import NIL_ID
+from murmur.storage.transaction import Transaction
+from murmur.tasks.models import Status
+from murmur.tasks.records import load
+from murmur.tasks.reopening import lock_as_it_stands
+from murmur.threads.circle import SQL, Circle, circle_of
+from murmur.threads.models import GetThread, InspectThread, Thread, ThreadEntry
+from murmur.threads.viewers import Viewer
+from murmur.tools.call import Call
+from murmur.tools.fields import SequenceNumber, Uuid
+from murmur.tools.pages import fitting, read_cursor, record_cost, write_cursor
+
+_POSITION = TypeAdapter(tuple[SequenceNumber, SequenceNumber, Uuid])
+_START = (0, 0, NIL_ID)
+
+
+@dataclass(frozen=True, slots=True)
+class _Outline:
+    entry_id: str
+    is_tasks: bool
+    ordinal: int
+    created_at: int
+    content_bytes: int
+
+    def estimate(self) -> int:
+        return record_cost(self.content_bytes)
+
+
+@dataclass(frozen=True, slots=True)
+class _Text:
+    entry_id: str
+    sender_id: str
+    content: str
+    status_change: Status | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Receipt:
+    entry_id: str
+    recipient_id: str
+
+
+async def get_thread(call: Call, request: GetThread) -> Thread:
+    async with call.transaction() as tx:
+        await acting_as(tx, call.principal, request.agent_id)
+        return await _thread(tx, call, request, Viewer.agent(call.principal, request.agent_id))
+
+
+async def inspect_thread(call: Call, request: InspectThread) -> Thread:
+    async with call.transaction() as tx:
+        return await _thread(tx, call, request, Viewer.credential(call.principal))
+
+
+async def _thread(tx: Transaction, call: Call, request: InspectThread, viewer: Viewer) -> Thread:
+    after = read_cursor(request.cursor, _POSITION) if request.cursor else _START
+    thread_id, task = request.thread_id, None
+    if await load(tx, [thread_id]):
+        task = await lock_as_it_stands(tx, call.settings, thread_id)
+        circle = Circle([], task.participants, [], task.subject, task.ref)
+    else:
+        circle = await circle_of(tx, viewer, thread_id)
+    found = await tx.rows(
+        _Outline,
+        SQL.outline,
+        thread_id=thread_id,
+        is_task=task is not None,
+        members=circle.members,
+        after_time=after[0],
+        after_ordinal=after[1],
+        after_id=after[2],
+        most=request.limit + 1,
+        **viewer.parameters(),
+    )
+    page = fitting(found, request.limit, _Outline.estimate)
+    next_cursor = None
+    if len(page) < len(found):
+        next_cursor = write_cursor(page[-1].created_at, page[-1].ordinal, page[-1].entry_id)
+    return Thread(
+        thread_id=thread_id,
+        subject=circle.subject,
+        ref=circle.ref,
+        participants=circle.participants,
+        task=task.shown() if task else None,
+        entries=await _entries(tx, thread_id, page),
+        next_cursor=next_cursor,
+    )
+
+
+async def _entries(tx: Transaction, thread_id: str, page: Sequence[_Outline]) -> list[ThreadEntry]:
+    texts = await tx.rows(
+        _Text,
+        SQL.texts,
+        thread_id=thread_id,
+        of_mail=[entry.ordinal for entry in page if not entry.is_tasks],
+        of_task=[entry.ordinal for entry in page if entry.is_tasks],
+    )
+    by_id = {text.entry_id: text for text in texts}
+    readers: dict[str, list[str]] = defaultdict(list)
+    for receipt in await tx.rows(
+        _Receipt, SQL.receipts, thread_id=thread_id, entry_ids=list(by_id)
+    ):
+        readers[receipt.entry_id].append(receipt.recipient_id)
+    return [
+        ThreadEntry(
+            message_id=entry.entry_id,
+            sender_id=text.sender_id,
+            content=text.content,
+            status_change=text.status_change,
+            created_at=iso(entry.created_at),
+            read_by=readers[entry.entry_id],
+        )
+        for entry in page
+        if (text := by_id.get(entry.entry_id))
+    ]

@@ -1,0 +1,41 @@
+"""Answering a thread. Replying to a task joins it."""
+
+from murmur.agents.identity import Identity
+from murmur.inbox.delivery import Author, Letter, deliver, keep_for_author
+from murmur.inbox.models import Intent
+from murmur.quotas import Usage
+from murmur.retries.once import once
+from murmur.storage.transaction import Transaction
+from murmur.tasks.entries import Entry, append, check_room
+from murmur.tasks.records import lock_all
+from murmur.threads.circle import circle_of
+from murmur.threads.models import Replied, Reply
+from murmur.threads.viewers import Viewer
+from murmur.tools.call import Call
+
+
+async def reply(call: Call, request: Reply) -> Replied:
+    intent: Intent | None = "fyi" if request.fyi else None
+
+    async def answer(tx: Transaction, agent: Identity) -> Replied:
+        author = Author.of(agent, call.context)
+        for task in await lock_all(tx, [request.thread_id]):
+            entry = Entry(author, request.content, intent=intent)
+            await check_room(tx, call, task, entry, len({*task.participants} - {agent.agent_id}))
+            appended = await append(tx, call.settings, task, entry, task.participants)
+            return Replied(message_id=entry.entry_id, recipients=appended.recipients)
+
+        viewer = Viewer.agent(call.principal, agent.agent_id)
+        circle = await circle_of(tx, viewer, request.thread_id)
+        call.service.store.require_room()
+        copies = max(len(circle.correspondents) - 1, 1)
+        await call.service.meter.admit(tx, Usage.of(request.content) * copies)
+        letter = Letter(
+            author, request.thread_id, request.content, circle.subject, circle.ref, intent, "reply"
+        )
+        recipients = await deliver(tx, call.settings, letter, circle.correspondents)
+        if not recipients:
+            await keep_for_author(tx, call.settings, letter)
+        return Replied(message_id=letter.entry_id, recipients=recipients)
+
+    return await once(call, request, Replied, answer)

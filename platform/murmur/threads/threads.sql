@@ -1,0 +1,58 @@
+-- name: pairs
+-- Who has written to whom, earliest first.
+SELECT s.agent_id AS sender_id, r.agent_id AS recipient_id, is_broadcast, first_ordinal
+FROM (
+    SELECT sender_id, sender_generation, recipient_id, recipient_generation,
+           coalesce(entry_kind, '') = 'broadcast' AS is_broadcast, min(ordinal) AS first_ordinal
+    FROM messages WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND expires_at > :now
+    GROUP BY 1, 2, 3, 4, 5
+) AS pair
+LEFT JOIN agents s ON s.tenant_id = :tenant_id AND s.agent_id = pair.sender_id
+                  AND s.first_generation <= pair.sender_generation
+LEFT JOIN agents r ON r.tenant_id = :tenant_id AND r.agent_id = pair.recipient_id
+                  AND r.first_generation <= pair.recipient_generation
+ORDER BY first_ordinal;
+
+-- name: own
+SELECT agent_id FROM agents
+WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids)
+  AND (:sees_all OR (owner_id = :owner_id AND authority = :authority
+                     AND (agent_id = :viewer_id OR :viewer_id IS NULL)));
+
+-- name: heading
+SELECT subject, ref FROM messages
+WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND ordinal = :ordinal;
+
+-- name: outline
+-- The copies of a reply or a broadcast are one entry. A task's own entries stand for their copies.
+SELECT entry_id, is_tasks, ordinal, created_at, content_bytes FROM (
+    SELECT coalesce(entry_id, message_id) AS entry_id, false AS is_tasks, min(ordinal) AS ordinal,
+           min(created_at) AS created_at, min(content_bytes) AS content_bytes
+    FROM messages m
+    WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND expires_at > :now
+      AND coalesce(entry_kind, '') <> 'task'
+      AND (:sees_all OR sender_id = ANY(:members) OR 0 < (
+          SELECT count(*) FROM message_parties p
+          WHERE p.message_id = m.message_id AND p.tenant_id = :tenant_id
+            AND p.owner_id = :owner_id AND p.authority = :authority
+            AND (p.agent_id = :viewer_id OR :viewer_id IS NULL)))
+    GROUP BY 1
+    UNION ALL
+    SELECT entry_id, true, ordinal, created_at, content_bytes FROM task_entries
+    WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND :is_task
+) AS entry
+WHERE (created_at, ordinal, entry_id) > (:after_time, :after_ordinal, :after_id)
+ORDER BY created_at, ordinal, entry_id LIMIT :most;
+
+-- name: texts
+SELECT coalesce(entry_id, message_id) AS entry_id, sender_id, content, NULL AS status_change
+FROM messages WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND ordinal = ANY(:of_mail)
+UNION ALL
+SELECT entry_id, sender_id, content, status_change FROM task_entries
+WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND ordinal = ANY(:of_task);
+
+-- name: receipts
+SELECT coalesce(entry_id, message_id) AS entry_id, recipient_id FROM messages
+WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND read_at IS NOT NULL
+  AND coalesce(entry_id, message_id) = ANY(:entry_ids)
+ORDER BY recipient_id;

@@ -1,0 +1,26 @@
+"""The tools for conversations."""
+
+from murmur.threads.reading import get_thread, inspect_thread
+from murmur.threads.replying import reply
+from murmur.tools.tool import Tool, Trait
+
+THREAD_TOOLS = [
+    Tool.of(
+        reply,
+        "Reply",
+        "Answer a thread or task. Set fyi when no answer is needed.",
+        Trait.CORE,
+    ),
+    Tool.of(
+        get_thread,
+        "Get thread",
+        "A thread or task, oldest entry first, with who has read each. Marks nothing.",
+        Trait.LOOKUP,
+    ),
+    Tool.of(
+        inspect_thread,
+        "Inspect thread",
+        "As get_thread, for all the agents whose mail the credential may read.",
+        Trait.LOOKUP | Trait.UNLISTED,
+    ),
+]

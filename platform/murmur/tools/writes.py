@@ -1,0 +1,17 @@
+"""What the teamwork tools' arguments have in common."""
+
+from typing import ClassVar
+
+from murmur.tools.arguments import Arguments
+from murmur.tools.fields import AgentId, ShortText
+
+
+class ByAgent(Arguments):
+    agent_id: AgentId
+
+
+class Write(ByAgent):
+    # Keys are unique within it. It is stored, so it can never change.
+    operation: ClassVar[str]
+
+    idempotency_key: ShortText | None = None

@@ -1,0 +1,103 @@
+-- name: signaler
+SELECT last_number, posted_at, receives, wants_nudges, nudge_minutes, session_key, paused,
+       began_at, hook_events, nudges, nudged_at
+FROM signalers WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: add_signaler
+INSERT INTO signalers (tenant_id, agent_id, began_at) VALUES (:tenant_id, :agent_id, :now)
+ON CONFLICT DO NOTHING;
+
+-- name: take_turn
+-- No row comes back while the agent must wait. The lock makes its numbers commit in order.
+INSERT INTO signalers (tenant_id, agent_id, began_at, last_number, posted_at)
+VALUES (:tenant_id, :agent_id, :now, 1, :now)
+ON CONFLICT (tenant_id, agent_id) DO UPDATE
+SET last_number = signalers.last_number + 1, posted_at = excluded.posted_at
+WHERE signalers.posted_at <= :rested_since
+RETURNING last_number;
+
+-- name: supersede
+UPDATE signals SET is_current = false
+WHERE repository = :repository AND tenant_id = :tenant_id AND author_id = :author_id AND is_current
+  AND topic = :topic AND importance = :importance;
+
+-- name: post
+INSERT INTO signals (
+    tenant_id, author_id, number, signal_id, repository, topic, importance, content, files,
+    created_at, arrived_at, expires_at
+) VALUES (
+    :tenant_id, :author_id, :number, :signal_id, :repository, :topic, :importance, :content, :files,
+    :created_at, :now, :expires_at
+);
+
+-- name: drop_oldest
+DELETE FROM signals WHERE author_id = :author_id AND tenant_id = :tenant_id AND number <= :number;
+
+-- name: offered
+-- Of each author, the newest critical signal and the newest other one, unless already heard.
+SELECT author_id, number, signal_id, repository, topic, importance, content, files, created_at
+FROM (
+    SELECT *, row_number() OVER (
+        PARTITION BY author_id, importance = 'critical' ORDER BY number DESC) AS newness
+    FROM signals s
+    WHERE repository = ANY(:repositories) AND tenant_id = :tenant_id AND is_current
+      AND expires_at > :now AND author_id <> :listener_id
+      AND (topic = :topic OR :topic IS NULL) AND (importance <> 'ambient' OR :with_ambient)
+      AND number > coalesce((
+          SELECT r.number FROM whisper_receipts r
+          WHERE r.tenant_id = s.tenant_id AND r.listener_id = :listener_id
+            AND r.author_id = s.author_id AND r.is_critical = (s.importance = 'critical')), 0)
+) AS unheard
+WHERE newness = 1
+ORDER BY created_at, author_id, number;
+
+-- name: receive
+-- Of two routes that select one signal, only the first changes the row.
+INSERT INTO whisper_receipts (tenant_id, listener_id, author_id, is_critical, number, batch_key)
+VALUES (:tenant_id, :listener_id, :author_id, :is_critical, :number, :batch_key)
+ON CONFLICT (tenant_id, listener_id, author_id, is_critical) DO UPDATE
+SET number = excluded.number, batch_key = excluded.batch_key
+WHERE whisper_receipts.number < excluded.number;
+
+-- name: take_back
+UPDATE whisper_receipts SET number = number - 1, batch_key = NULL
+WHERE tenant_id = :tenant_id AND listener_id = :listener_id AND batch_key = ANY(:batch_keys);
+
+-- name: begin_session
+UPDATE signalers
+SET session_key = :session_key, paused = false, began_at = :now, hook_events = 0, nudges = 0
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: count_event
+UPDATE signalers SET hook_events = hook_events + 1
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: take_nudge
+UPDATE signalers SET nudges = nudges + 1, nudged_at = :now
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND nudges = :nudges;
+
+-- name: set_wishes
+UPDATE signalers SET receives = :receive, wants_nudges = :nudge, nudge_minutes = :nudge_minutes
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: set_paused
+UPDATE signalers SET paused = :paused WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: listed
+SELECT author_id, number, signal_id, repository, topic, importance, content, files, created_at
+FROM signals
+WHERE tenant_id = :tenant_id AND arrived_at >= :since AND created_at >= :since AND expires_at > :now
+  AND (topic = :topic OR :topic IS NULL) AND (author_id = :author_id OR :author_id IS NULL)
+  AND ((repository = '') = :to_team OR :to_team IS NULL)
+  AND (created_at, author_id, number) < (:before_time, :before_author, :before_number)
+ORDER BY created_at DESC, author_id DESC, number DESC LIMIT :most;
+
+-- name: last
+SELECT author_id, number, signal_id, repository, topic, importance, content, files, created_at
+FROM signals
+WHERE author_id = :author_id AND tenant_id = :tenant_id AND number = :number AND expires_at > :now;
+
+-- name: open_agents
+SELECT agent_id FROM agents
+WHERE tenant_id = :tenant_id AND closed_at IS NULL AND agent_id > :after
+ORDER BY agent_id LIMIT :most;

@@ -1,0 +1,73 @@
+"""Where this machine's calls go: a server, or a local store."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from murmur.errors import Misconfigured
+from murmur.tools.registry import Answer
+from murmur_endpoint.clients import Client, Clients
+from murmur_endpoint.naming import digest
+from murmur_endpoint.stores import local_store
+from murmur_endpoint.urls import endpoint_url
+from murmur_endpoint.variables import Surroundings
+
+
+class TokenMissing(Misconfigured):
+    def __init__(self) -> None:
+        super().__init__(
+            "MURMUR_API_TOKEN is unset, so this session is not on Murmur. "
+            "Export it and restart, or run `murmur doctor`."
+        )
+
+
+def server_url(flag: str | None, around: Surroundings) -> str | None:
+    """The flag, else MURMUR_MCP_URL, else what setup chose. None for the local store."""
+    if url := flag or around.variables.mcp_url:
+        return endpoint_url(url)
+    # Imported here, since the hooks that setup writes never come this far.
+    from murmur_endpoint.choice import recorded_choice
+
+    choice = recorded_choice(around.home)
+    return endpoint_url(choice.url) if choice and choice.url else None
+
+
+@dataclass(frozen=True)
+class Destination:
+    # A server's URL if there is a token, else a SQLite file or a PostgreSQL URL.
+    location: Path | str = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, url: str | None, around: Surroundings, main_worktree: Path) -> Self:
+        if url is None:
+            return cls(local_store(around, main_worktree))
+        if around.variables.api_token is None:
+            raise TokenMissing
+        return cls(url, around.variables.api_token)
+
+    @property
+    def key(self) -> str:
+        """Names it in files, and shows no password."""
+        return digest(str(self.location))[:16]
+
+    def as_variables(self) -> dict[str, str]:
+        """Those from which `of` makes it again."""
+        location = str(self.location)
+        if self.token is not None:
+            return {"MURMUR_MCP_URL": location, "MURMUR_API_TOKEN": self.token}
+        name = "MURMUR_DB_PATH" if isinstance(self.location, Path) else "MURMUR_DATABASE_URL"
+        return {"MURMUR_MCP_URL": "", "MURMUR_DATABASE_URL": "", name: location}
+
+    async def client(self, clients: Clients, around: Surroundings) -> Client:
+        if self.token is None:
+            return await clients.local(self.location, around)
+        return await clients.hosted(str(self.location), self.token)
+
+    def lazy_client(self, clients: Clients, around: Surroundings) -> Client:
+        """It connects at its first call, which is then where a failure shows."""
+
+        async def answer(tool: str, arguments: dict[str, object]) -> Answer:
+            return await (await self.client(clients, around)).answer(tool, arguments)
+
+        return Client(answer)

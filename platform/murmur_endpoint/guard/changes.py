@@ -1,0 +1,61 @@
+"""The files that a commit or a push would change. A rename counts as both of its names."""
+
+import subprocess
+from dataclasses import dataclass
+
+from murmur.errors import MurmurError, excerpt
+from murmur_endpoint.variables import Surroundings
+
+# With -z git quotes no name, whatever spaces or accents it has.
+_NAMES = ("--name-only", "--no-renames", "--no-relative", "-z")
+
+
+class GitRefused(MurmurError):
+    code = "git_refused"
+
+
+@dataclass(frozen=True)
+class Git:
+    around: Surroundings
+
+    def staged(self) -> list[str]:
+        names = self._names("diff", "--cached")
+        if self.ask("rev-parse", "--quiet", "--verify", "MERGE_HEAD") is None:
+            return names
+        # What a merge takes over unchanged is not the committer's work.
+        own = set(self._names("diff", "--cached", "MERGE_HEAD"))
+        return [name for name in names if name in own]
+
+    def pushed(self, updates: str) -> list[str]:
+        """`updates` is what git tells a pre-push hook: a local and a remote commit on each line."""
+        names: list[str] = []
+        for update in updates.splitlines():
+            _, local, _, remote = update.rsplit(" ", 3)
+            if local.strip("0"):
+                known = ("--not", "--remotes", remote)
+                names += self._names("log", "--format=", "--ignore-missing", local, *known)
+        return list(dict.fromkeys(names))
+
+    def demand(self, *arguments: str) -> str:
+        answer = self._run(*arguments)
+        if answer.returncode:
+            problem = excerpt(answer.stderr.decode(errors="replace").strip().split("\n")[0], 200)
+            raise GitRefused(f"git refused: {problem}. Run this inside a git repository.")
+        return answer.stdout.decode(errors="replace")
+
+    def ask(self, *arguments: str) -> str | None:
+        answer = self._run(*arguments)
+        return None if answer.returncode else answer.stdout.decode(errors="replace")
+
+    def _names(self, command: str, *arguments: str) -> list[str]:
+        listed = self.demand(command, *_NAMES, *arguments, "--")
+        return [name for name in listed.split("\0") if name]
+
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=self.around.directory,
+            env=self.around.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )

@@ -1,0 +1,34 @@
+"""Whether a Stop may keep the turn going. Every doubt says no, so draining never loops."""
+
+from murmur_endpoint.files import recall, save
+from murmur_endpoint.hook.notes import Drains
+from murmur_endpoint.hook.session import Session
+from murmur_endpoint.tmux.panes import is_own
+
+MOST_BLOCKS = 3
+
+
+class Drain:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._path = session.note_path("drains")
+        self.so_far = recall(self._path, Drains) or Drains()
+
+    def is_allowed(self) -> bool:
+        hook = self._session.hook
+        event, seat = hook.event, self._session.seats.get(self._session.agent_id)
+        return not (
+            event.stop_hook_active
+            or event.loop_count
+            or event.status in ("aborted", "error")
+            or self.so_far.blocks >= MOST_BLOCKS
+            or (seat and seat.pane and not is_own(seat.pane, hook.around))
+        )
+
+    def count_block(self, inbox_version: int) -> None:
+        """Before it is printed, so that a block which cannot be counted does not happen."""
+        save(self._path, Drains(blocked_at_version=inbox_version, blocks=self.so_far.blocks + 1))
+
+    def user_prompted(self) -> None:
+        if self.so_far.blocks:
+            save(self._path, self.so_far.model_copy(update={"blocks": 0}))

@@ -1,0 +1,82 @@
+"""A look at the inbox and the whispers: one call, and what the session has not been told yet."""
+
+from murmur.clock import system_clock
+from murmur.errors import Misconfigured
+from murmur.hooks.models import MOST_LOST_BATCHES, Briefing, Occasion
+from murmur.ids import new_id
+from murmur.whispers.models import Wishes
+from murmur_endpoint.clients import Client
+from murmur_endpoint.files import recall, save
+from murmur_endpoint.hook import output
+from murmur_endpoint.hook.edits import edited_files
+from murmur_endpoint.hook.notes import LostBatches, Membership
+from murmur_endpoint.hook.session import Session
+from murmur_endpoint.wishes import signal_wishes
+
+
+async def look(session: Session, client: Client, occasion: Occasion) -> str:
+    progress = session.progress()
+    # Saved first, so that a server which hangs is not tried again at every tool call.
+    progress.last_checked_at = system_clock()
+    save(session.progress_path, progress)
+    is_first, told = not progress.introduced, progress.last_notified_inbox_version
+    briefing = await _listen(session, client, "session_start" if is_first else occasion, told)
+
+    version = briefing.unread.inbox_version
+    if is_first or version != told:
+        meanwhile = session.progress()
+        is_told = meanwhile.introduced and meanwhile.last_notified_inbox_version == version
+        if is_told and occasion == "tool_use":
+            # By the hook of a parallel tool call. The whispers are this one's alone.
+            return output.whispers_only(session, briefing.heard)
+        progress.last_notified_inbox_version, progress.introduced = version, True
+        save(session.progress_path, progress)
+    return output.announcement(session, briefing, is_first=is_first)
+
+
+async def brief(
+    session: Session, client: Client, occasion: Occasion, after_sequence: int, **listening: object
+) -> Briefing:
+    edited = (await edited_files(session)).get(session.context["repository"], [])
+    briefing = await client.call(
+        "hook_event",
+        Briefing,
+        event=occasion,
+        after_sequence=after_sequence,
+        edited=edited,
+        **session.registration(),
+        **listening,
+    )
+    membership = Membership(generation=briefing.generation)
+    if recall(session.membership_path, Membership) != membership:
+        save(session.membership_path, membership)
+    return briefing
+
+
+async def _listen(session: Session, client: Client, occasion: Occasion, told: int) -> Briefing:
+    path, batch_key = session.note_path("lost"), new_id()
+    lost = (recall(path, LostBatches) or LostBatches()).keys
+    try:
+        briefing = await brief(
+            session,
+            client,
+            occasion,
+            told,
+            wishes=_wishes(session).model_dump(),
+            batch_key=batch_key,
+            lost_batches=lost,
+        )
+    except BaseException:
+        save(path, LostBatches(keys=[*lost, batch_key][:MOST_LOST_BATCHES]))
+        raise
+    if lost:
+        path.unlink(missing_ok=True)
+    return briefing
+
+
+def _wishes(session: Session) -> Wishes:
+    try:
+        return signal_wishes(session.hook.around)
+    except Misconfigured:
+        # Mail must still be announced. `murmur doctor` reports the file.
+        return Wishes()

@@ -1,0 +1,1 @@
+"""Agents in tmux: their panes, their flags, and poking them."""

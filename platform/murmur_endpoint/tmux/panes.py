@@ -1,0 +1,134 @@
+"""A pane's coordinates, which stay on this machine, and the commands that tmux is given.
+
+Every command is a list of words, and none holds a peer's text.
+"""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from murmur.agents.names import project_named
+from murmur_endpoint.variables import Surroundings
+
+Liveness = Literal["live", "dead", "unknown"]
+
+PATIENCE_SECONDS = 5
+PROJECT_SOCKET = "proj-"
+_FORMAT = "#{pid} #{session_id} #{session_created} #{pane_id} #{session_name}"
+_NO_SERVER = ("no server running", "(No such file or directory)", "(Connection refused)")
+
+
+class TmuxSession(BaseModel):
+    """A restarted server counts from $0 again, so the id alone names no session."""
+
+    model_config = ConfigDict(frozen=True)
+
+    socket: str
+    server_pid: str
+    session_id: str
+    created: str
+
+
+class Pane(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    session: TmuxSession
+    pane_id: str
+
+
+@dataclass(frozen=True)
+class Tmux:
+    """One server."""
+
+    socket: str
+    around: Surroundings
+
+    @classmethod
+    def of_this_process(cls, around: Surroundings) -> Self | None:
+        socket = (around.get("TMUX") or "").rsplit(",", 2)[0]
+        return cls(socket, around) if socket else None
+
+    def panes(self) -> dict[Pane, str] | None:
+        """Each with its session's name. None if the server cannot be asked."""
+        answer = self._run("list-panes", "-a", "-F", _FORMAT)
+        if answer is None or answer.returncode:
+            return {} if answer and any(text in answer.stderr for text in _NO_SERVER) else None
+        panes = {}
+        for line in answer.stdout.split("\n")[:-1]:
+            pid, session_id, created, pane_id, name = line.split(" ", 4)
+            session = TmuxSession(
+                socket=self.socket, server_pid=pid, session_id=session_id, created=created
+            )
+            panes[Pane(session=session, pane_id=pane_id)] = name
+        return panes
+
+    def set_option(self, session: TmuxSession, name: str, value: str | None) -> bool:
+        change = ["-u", name] if value is None else ["--", name, value]
+        return self.does("set-option", "-t", session.session_id, *change)
+
+    def does(self, *command: str) -> bool:
+        answer = self._run(*command)
+        return answer is not None and answer.returncode == 0
+
+    def _run(self, *command: str) -> subprocess.CompletedProcess[str] | None:
+        try:
+            return subprocess.run(
+                ["tmux", "-S", self.socket, *command],
+                # Its complaints are matched in English.
+                env={**self.around.environment, "LC_MESSAGES": "C"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=PATIENCE_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return None
+
+
+def own_pane(around: Surroundings) -> tuple[Pane, str] | None:
+    """The pane that this process runs in, and its session's name."""
+    tmux, pane_id = Tmux.of_this_process(around), around.get("TMUX_PANE")
+    panes = tmux.panes() if tmux and pane_id else None
+    return next((each for each in (panes or {}).items() if each[0].pane_id == pane_id), None)
+
+
+def is_own(pane: Pane, around: Surroundings) -> bool:
+    """By this process's variables alone, which costs no call."""
+    tmux = Tmux.of_this_process(around)
+    here = (tmux.socket if tmux else None, around.get("TMUX_PANE"))
+    return here == (pane.session.socket, pane.pane_id)
+
+
+def socket_project(around: Surroundings) -> str | None:
+    tmux = Tmux.of_this_process(around)
+    name = PurePosixPath(tmux.socket).name if tmux else ""
+    is_projects = name.startswith(PROJECT_SOCKET) and name != PROJECT_SOCKET
+    return project_named(name.removeprefix(PROJECT_SOCKET)) if is_projects else None
+
+
+class Census:
+    """Asks each server once."""
+
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._panes: dict[str, dict[Pane, str] | None] = {}
+
+    def liveness(self, pane: Pane | None) -> Liveness:
+        if pane is None or self._beside(pane.session) is None:
+            return "unknown"
+        return "live" if self.is_live(pane.session) else "dead"
+
+    def is_live(self, session: TmuxSession) -> bool:
+        return any(pane.session == session for pane in self._beside(session) or {})
+
+    def has(self, pane: Pane | None) -> bool:
+        return pane is not None and pane in (self._beside(pane.session) or {})
+
+    def _beside(self, session: TmuxSession) -> dict[Pane, str] | None:
+        if session.socket not in self._panes:
+            self._panes[session.socket] = Tmux(session.socket, self._around).panes()
+        return self._panes[session.socket]

@@ -1,0 +1,70 @@
+import pytest
+
+from tests.support.machines import POSIX_ONLY, agent_id_in
+
+pytestmark = POSIX_ONLY
+
+
+@pytest.fixture
+async def fire(machine):
+    await machine.use_daemon()
+    machine.environment["MURMUR_ALIAS"] = "ada"
+
+    def fire(name, variables=None, **fields):
+        event = {"hook_event_name": name, "session_id": "one", **fields}
+        return machine.hook(event, "--local", "--drain", **(variables or {}))
+
+    assert agent_id_in(await fire("SessionStart")) == "ada"
+    return fire
+
+
+async def state(neighbour):
+    return (await neighbour.agent("ada"))["state"]
+
+
+async def test_a_stop_blocks_once_for_new_mail_and_keeps_the_lease(fire, neighbour):
+    await neighbour.send("ada", "ada", intent="fyi")
+    assert (await fire("Stop"), await state(neighbour)) == (None, "inactive")
+    await neighbour.send("ada", "ada", "secret", intent="action_requested")
+    doubts = [
+        {"stop_hook_active": True},
+        {"loop_count": 1},
+        {"status": "aborted"},
+        {"status": "error"},
+    ]
+    for doubt in doubts:
+        assert await fire("Stop", **doubt) is None
+    blocked = await fire("Stop", stop_hook_active=False, loop_count=0)
+    assert (blocked.pop("decision"), await state(neighbour)) == ("block", "active")
+    assert blocked.pop("reason").startswith("Murmur: you have 2 unread messages, 1 needing action.")
+    assert blocked == {}
+    assert (await fire("Stop"), await state(neighbour)) == (None, "inactive")
+    assert len(await neighbour.mail("ada")) == 2
+
+
+async def test_endless_mail_blocks_three_times_for_each_prompt_of_the_user(fire, neighbour):
+    for _ in range(2):
+        blocks = []
+        for _ in range(5):
+            await neighbour.send("ada", "ada")
+            if blocked := await fire("Stop"):
+                await fire("UserPromptSubmit", prompt=blocked["reason"])
+            blocks.append(bool(blocked))
+        assert blocks == [True, True, True, False, False]
+        await fire("UserPromptSubmit", prompt="Go on.")
+
+
+async def test_only_the_registered_pane_is_blocked(fire, neighbour, tmux):
+    own, other = tmux.session("own"), tmux.session("other")
+    await fire("SessionStart", own)
+    await neighbour.send("ada", "ada")
+    assert await fire("Stop", other) is await fire("Stop") is None
+    assert await fire("Stop", own)
+
+
+async def test_a_hook_that_fails_or_was_not_asked_to_blocks_nothing(fire, machine, neighbour):
+    await neighbour.send("ada", "ada")
+    broken = {"MURMUR_DB_PATH": str(machine.home), "MURMUR_HOOK_DEBUG": ""}
+    assert await fire("Stop", broken) is None
+    assert await machine.hook({"hook_event_name": "Stop", "session_id": "one"}) is None
+    assert await fire("Stop")

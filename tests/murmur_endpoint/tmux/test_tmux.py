@@ -1,0 +1,167 @@
+import pytest
+
+from murmur_endpoint.daemon import control
+from murmur_endpoint.tmux.flags import mirror_label
+from murmur_endpoint.tmux.nudging import NUDGE_TEXT
+from murmur_endpoint.tmux.panes import own_pane
+from tests.support.machines import POSIX_ONLY, agent_id_in
+from tests.support.waiting import eventually
+
+pytestmark = POSIX_ONLY
+
+FLAG = "@murmur_inbox"
+
+
+async def liveness(murmur):
+    return {a["agent_id"]: a["liveness"] for a in (await murmur.json("agents"))["agents"]}
+
+
+async def test_the_flag_rises_stays_and_clears(murmur, machine, neighbour, tmux):
+    machine.environment["MURMUR_DAEMON"] = "on"
+    await murmur("register", "--label", "api", **tmux.session("ada"))
+    tmux("source-file", machine.write("tmux.conf", await murmur("tmux", "config")))
+    await neighbour.join("bob")
+    planted = f"#(touch {machine.home}/planted) $(touch {machine.home}/planted)"
+    await neighbour.send("bob", "ada", planted, subject=planted, thread_id="one")
+    await neighbour.send("bob", "ada", thread_id="one")
+    await neighbour.send("bob", "ada", intent="fyi")
+    await eventually(lambda: tmux.option("ada", FLAG) == "1")
+    await murmur("inbox", "ada")
+    await neighbour.send("bob", "ada")
+    await eventually(lambda: tmux.option("ada", FLAG) == "2")
+    assert tmux("display-message", "-p", "-t", "ada", "#{E:set-titles-string}") == "📬2 api"
+    assert tmux("display-message", "-p", "-t", "ada", "#{E:status-right}").endswith("📬2")
+
+    await neighbour.mail("ada")
+    await eventually(lambda: tmux.option("ada", FLAG) == "")
+    assert tmux.typed("ada") == ""
+    assert not (machine.home / "planted").exists()
+
+
+async def test_a_hooks_first_event_is_enough_for_a_flag_on_a_server(
+    machine, tmux, replica, tenant, agent
+):
+    machine.environment |= {"MURMUR_DAEMON": "on", "MURMUR_API_TOKEN": tenant.worker.secret}
+    flags, shell = ("--url", f"{replica.origin}/mcp"), tmux.session("work")
+    session = {"session_id": "one", "model": "claude-x"}
+    agent_id = agent_id_in(
+        await machine.hook(session, *flags, MURMUR_ROLE="Code Reviewer", **shell)
+    )
+    record = await agent.agent(agent_id)
+    assert (record["project"], record["role"], record["model"]) == (
+        "web",
+        "code-reviewer",
+        "claude-x",
+    )
+    assert tmux.socket not in str(record)
+    await agent.send(agent_id, agent_id)
+    await agent.set_label(agent_id=agent_id, label="api")
+    await agent.send(agent_id, agent_id)
+    await eventually(
+        lambda: (tmux.option("work", FLAG), tmux.option("work", "@claude_task")) == ("2", "api")
+    )
+    await machine.hook({**session, "hook_event_name": "SessionEnd"}, *flags, **shell)
+    await eventually(lambda: tmux.option("work", FLAG) == "")
+
+
+async def test_an_id_comes_from_the_argument_the_variables_the_pane_or_the_session(murmur, tmux):
+    async def registered(*words, **variables):
+        return (await murmur.json("register", *words, **variables))["agent"]["agent_id"]
+
+    shell, both = tmux.session("my work"), {"MURMUR_AGENT_ID": "id", "MURMUR_ALIAS": "alias"}
+    assert (await registered()).startswith("box:cli:shop:")
+    assert await registered(**shell) == "my-work"
+    assert await registered(MURMUR_ALIAS="alias", **shell) == "alias"
+    assert await registered(**both, **shell) == "id"
+    assert await registered("named", **both, **shell) == "named"
+    assert await registered(**shell) == "named"
+    assert (await murmur.json("deregister", **shell))["agent"]["agent_id"] == "named"
+
+
+async def test_a_label_is_mirrored_and_can_hold_no_format(murmur, machine, tmux):
+    shell = {**tmux.session("ada"), "MURMUR_LABEL_OPTION": "@mine"}
+    assert await murmur("label", "api", **shell) == "ada is web:api.\n"
+    assert (await murmur.refusal("label", "#(id)", **shell))["code"] == "invalid_argument"
+    assert tmux.option("ada", "@mine") == "api"
+    await murmur("label", "--clear", **shell)
+    assert tmux.option("ada", "@mine") == ""
+    around = machine.around(**shell)
+    assert mirror_label(own_pane(around)[0].session, "#(id)", around)
+    assert tmux.option("ada", "@mine") == ""
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "enter"),
+    [
+        ("claude", [], True),
+        ("codex", [], True),
+        ("gemini", [], False),
+        ("cursor", ["--no-submit"], False),
+    ],
+)
+async def test_a_nudge_types_only_its_fixed_text(murmur, tmux, model, flags, enter):
+    await murmur("register", "--model", model, **tmux.session("ada"))
+    await murmur("send", "ada", "$(reboot)", "--subject", "\x1b[2J")
+    tmux("copy-mode", "-t", "ada")
+    assert (await murmur.json("nudge", "ada", *flags))["submitted"] == enter
+    tmux("send-keys", "-t", "ada", "-l", "END")
+    await eventually(lambda: tmux.typed("ada").endswith("END"))
+    assert tmux.typed("ada") == NUDGE_TEXT + "\n" * enter + "END"
+
+
+async def test_gc_reaps_only_dead_sessions_and_a_nudge_says_why_it_cannot(murmur, neighbour, tmux):
+    for name in ("live", "dead"):
+        await murmur("register", **tmux.session(name))
+    await murmur("register", "paneless")
+    await neighbour.join("far", machine="laptop")
+    await neighbour.send("far", "dead", "kept")
+    tmux("kill-session", "-t", "dead")
+    tmux.session("dead")
+    assert await liveness(murmur) == {
+        "live": "live",
+        "dead": "dead",
+        "paneless": "unknown",
+        "far": "unknown",
+    }
+    for target, code in (("dead", "pane_gone"), ("paneless", "no_pane"), ("far", "other_machine")):
+        assert (await murmur.refusal("nudge", target))["code"] == code
+    assert await murmur.json("gc", PATH="") == {"closed": []}
+    assert await murmur.json("gc") == {"closed": ["dead"]}
+    assert len((await neighbour.history("dead"))["messages"]) == 1
+
+    tmux("kill-server")
+    await eventually(lambda: not tmux.is_running())
+    tmux.session("live")
+    assert await murmur.json("gc") == {"closed": ["live"]}
+    assert tmux.typed("dead") == ""
+
+
+async def test_a_host_without_hooks_is_woken_between_turns_within_its_budget(murmur, machine, tmux):
+    machine.environment |= {"MURMUR_DAEMON": "on", "MURMUR_MAX_WAKES": "1"}
+    await murmur("setup", "--user", "--local", "--cursor", "--wake")
+    async with machine.stdio_agent(
+        murmur.directory, "--client", "cursor", **tmux.session("work")
+    ) as ada:
+        assert (await ada.register_agent(agent_id="ada"))["agent"]["project"] == "web"
+        await ada.send("ada", "ada")
+        await eventually(lambda: tmux.option("work", FLAG) == "1")
+        assert tmux.typed("work") == ""
+        await ada.end_session(agent_id="ada", expected_generation=1)
+        await eventually(lambda: tmux.typed("work") == f"{NUDGE_TEXT}\n")
+        await murmur("send", "ada", "again")
+        await eventually(lambda: tmux.option("work", FLAG) == "2")
+        assert tmux.typed("work") == f"{NUDGE_TEXT}\n"
+        assert (await ada.agent("ada"))["wakeable"]
+
+
+async def test_the_daemon_stays_for_a_live_pane_and_leaves_after_it(murmur, machine, tmux):
+    machine.environment |= {"MURMUR_DAEMON": "on", "MURMUR_DAEMON_IDLE_SECONDS": "1"}
+    await murmur("register", **tmux.session("ada"))
+    first = await eventually(lambda: control.status(machine.environment))
+    for count in "1234":
+        await murmur("send", "ada", "x")
+        await eventually(lambda count=count: tmux.option("ada", FLAG) == count)
+    assert control.status(machine.environment) == first
+    tmux("kill-server")
+    await murmur("gc")
+    await eventually(lambda: control.status(machine.environment) is None)
