@@ -59,15 +59,14 @@ class Destination:
         name = "MURMUR_DB_PATH" if isinstance(self.location, Path) else "MURMUR_DATABASE_URL"
         return {"MURMUR_MCP_URL": "", "MURMUR_DATABASE_URL": "", name: location}
 
-    async def client(self, clients: Clients, around: Surroundings) -> Client:
-        if self.token is None:
-            return await clients.local(self.location, around)
-        return await clients.hosted(str(self.location), self.token)
-
-    def lazy_client(self, clients: Clients, around: Surroundings) -> Client:
+    def client(self, clients: Clients, around: Surroundings) -> Client:
         """It connects at its first call, which is then where a failure shows."""
 
         async def answer(tool: str, arguments: dict[str, object]) -> Answer:
-            return await (await self.client(clients, around)).answer(tool, arguments)
+            if self.token is None:
+                connected = await clients.local(self.location, around)
+            else:
+                connected = await clients.hosted(str(self.location), self.token)
+            return await connected.answer(tool, arguments)
 
         return Client(answer)

@@ -132,7 +132,7 @@ async def open_desk(flags: Common) -> AsyncIterator[Desk]:
         if destination.token is None and isinstance(destination.location, str):
             _silence_the_store()
         async with aclosing(Clients(sweeps=False)) as clients:
-            client = destination.lazy_client(clients, around)
+            client = destination.client(clients, around)
             yield Desk(around, checkout, destination, client, flags.json)
     except MurmurError as error:
         if flags.json:

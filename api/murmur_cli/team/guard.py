@@ -101,11 +101,12 @@ async def check(
     fail_closed
         Exit 1 too when Murmur gives no answer.
     """
-    around = Surroundings.of(os.environ, Path.cwd())
-    files, mode = [], around.variables.guard_mode
-    if not around.variables.guard_bypass:
-        files = Git(around).pushed(sys.stdin.read()) if pre_push else Git(around).staged()
+    mode = None
     try:
+        around = Surroundings.of(os.environ, Path.cwd())
+        files, mode = [], around.variables.guard_mode
+        if not around.variables.guard_bypass:
+            files = Git(around).pushed(sys.stdin.read()) if pre_push else Git(around).staged()
         conflicts = await _conflicts(files, flags) if files else []
     except MurmurError as error:
         stops = fail_closed and mode != "warn"

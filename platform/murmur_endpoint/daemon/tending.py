@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from murmur.errors import MurmurError, Unauthenticated
@@ -41,7 +40,7 @@ class Tenders:
 
 class _Tender:
     def __init__(self, destination: Destination, around: Surroundings, clients: Clients) -> None:
-        self._connect = partial(destination.client, clients, around)
+        self._client = destination.client(clients, around)
         self._follower = Follower(Seats(destination, around))
         self._spool = Spool(destination, around)
         self.task = asyncio.create_task(self._run())
@@ -65,7 +64,7 @@ class _Tender:
         """Until the token is refused. The next event may bring a better one."""
         while True:
             try:
-                await job(await self._connect())
+                await job(self._client)
             except (MurmurError, OSError) as error:
                 if isinstance(error, Refused) and error.reason == Unauthenticated.code:
                     raise

@@ -49,7 +49,7 @@ class Events:
         destination, around = self.session.destination, self.session.hook.around
         if self.tend:
             self.tend(destination, around)
-        return destination.lazy_client(self.clients, around)
+        return destination.client(self.clients, around)
 
     async def session_start(self) -> str:
         hook = self.session.hook
