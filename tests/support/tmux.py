@@ -49,7 +49,7 @@ class TmuxServer:
 async def tmux_folder():
     if found := shutil.which("tmux"):
         return Path(found).parent
-    return await installed(Package("tmux", "3.*", "PATH"), Settings().tools_dir)
+    return await installed(Package("tmux", "3", "PATH"), Settings().tools_dir)
 
 
 @pytest.fixture
