@@ -74,7 +74,7 @@ class Seats:
     def take(self, seat: Seat) -> None:
         """A hooked session that registers by hand as well stays hooked."""
         before = self.get(seat.agent_id)
-        if before and before.is_hooked and before.pane == seat.pane:
+        if before and before.is_hooked and not seat.is_hooked and before.pane == seat.pane:
             seat = seat.model_copy(update={"is_hooked": True, "model": before.model})
         save(self.path(seat.agent_id), seat)
 

@@ -133,7 +133,10 @@ async def label(name: str | None = None, *, clear: Switch = False, flags: Common
     if bool(name) == clear:
         raise Usage("Give a NAME, or --clear.")
     async with open_desk(flags) as desk:
-        agent_id = desk.session_agent() or await desk.only_agent_here() or _own_id(desk)
+        agent_id = desk.session_agent()
+        if agent_id is None and own_pane(desk.around) is None:
+            agent_id = await desk.only_agent_here()
+        agent_id = agent_id or _own_id(desk)
         before = await desk.known(agent_id)
         if name and (before is None or before.state == "closed"):
             await _register(desk, agent_id, label=name)
@@ -179,24 +182,30 @@ def _own_id(desk: Desk) -> str:
 
 
 async def _register(desk: Desk, agent_id: str, **names: str | None) -> Registered:
-    """What the agent has said of itself stays."""
+    """What the agent has said of itself stays, and one that hooks speak for stays where it is."""
     around, before = desk.around, await desk.known(agent_id)
-    client = before.metadata.get("client") if before else None
-    here = metadata_in(around, desk.checkout, str(client or host_in(around) or CLIENT))
+    metadata = dict(before.metadata) if before else {}
+    seat = desk.seats.of(before) if before else None
+    is_hooked = seat and seat.is_hooked and Census(around).liveness(seat.pane) != "dead"
+    if not is_hooked:
+        client = str(metadata.get("client") or host_in(around) or CLIENT)
+        metadata |= metadata_in(around, desk.checkout, client)
+        names["project"] = names.get("project") or socket_project(around)
     registered = await desk.client.call(
         "register_agent",
         Registered,
         agent_id=agent_id,
         display_name=before.display_name if before else None,
-        metadata={**(before.metadata if before else {}), **here},
-        **{**names, "project": names.get("project") or socket_project(around)},
+        metadata=metadata,
+        **names,
     )
-    agent = registered.agent
-    pane, _ = own_pane(around) or (None, None)
-    desk.seats.take(Seat.of(agent, desk.checkout.root, pane))
-    if pane:
-        if agent.label:
-            mirror_label(pane.session, agent.label, around)
+    if seat is None or not is_hooked:
+        pane, _ = own_pane(around) or (None, None)
+        seat = Seat.of(registered.agent, desk.checkout.root, pane)
+        desk.seats.take(seat)
+    if seat.pane:
+        if registered.agent.label:
+            mirror_label(seat.pane.session, registered.agent.label, around)
         summon(around.environment, desk.destination.as_variables())
     return registered
 

@@ -82,8 +82,11 @@ class Desk:
         )
         return found.agent
 
+    async def acting_agent(self, flags: Acting) -> Agent:
+        return await self.agent(flags.actor or self.around.variables.agent_id or ME)
+
     async def actor(self, flags: Acting) -> str:
-        return (await self.agent(flags.actor or self.around.variables.agent_id or ME)).agent_id
+        return (await self.acting_agent(flags)).agent_id
 
     async def write(self, tool: str, shape: type[R], flags: Writing, /, **arguments: object) -> R:
         agent_id, key = await self.actor(flags), flags.idempotency_key

@@ -47,6 +47,8 @@ def install(
     for hook in _hooks():
         if hook.name == "pre-commit" or pre_push or hook.block:
             hook.install(command, fail_closed=fail_closed)
+    if _git().has_hooks_per_worktree():
+        _tell("core.hooksPath is relative, so run this in each of the repository's worktrees.")
     status(json=flags.json)
 
 
@@ -160,9 +162,12 @@ async def _in_time(desk: Desk, answer: Awaitable[T]) -> T:
         raise Refused(Unavailable.code, f"Murmur gave no answer in {seconds:g} s.") from None
 
 
+def _git() -> Git:
+    return Git(Surroundings.of(os.environ, Path.cwd()))
+
+
 def _hooks() -> list[GitHook]:
-    git = Git(Surroundings.of(os.environ, Path.cwd()))
-    return [GitHook.of(name, git) for name in get_args(HookName)]
+    return [GitHook.of(name, _git()) for name in get_args(HookName)]
 
 
 def _tell(text: str) -> None:

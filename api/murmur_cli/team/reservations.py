@@ -5,10 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from murmur.agents.metadata import Whereabouts
+from murmur.agents.models import Agent
 from murmur.quoting import counted
 from murmur.reservations.models import PathConflict, Released, ReservationPage, Reserved
 from murmur_cli.printable import one_line
-from murmur_cli.team.desk import open_desk
+from murmur_cli.team.desk import Desk, open_desk
 from murmur_cli.team.flags import COMMON, WRITING, Common, Switch, Writing
 from murmur_cli.team.showing import local_time, say_json, table, until
 
@@ -40,6 +42,7 @@ async def reserve(
         Show the conflicts, and reserve nothing.
     """
     async with open_desk(flags) as desk:
+        _tell_of_surprises(desk, await desk.acting_agent(flags))
         reserved = await desk.write(
             "reserve_paths",
             Reserved,
@@ -120,6 +123,14 @@ def conflict_line(conflict: PathConflict) -> str:
         f"{conflict.path} is held by {conflict.holder_id} as {conflict.held_path}, "
         f"{_mode(conflict.exclusive)}, until {conflict.expires_at}{reason}."
     )
+
+
+def _tell_of_surprises(desk: Desk, holder: Agent) -> None:
+    repository = Whereabouts.of(holder.metadata).repository
+    if repository not in (None, desk.repository):
+        print(f"murmur: Note: {holder.agent_id} works in {repository}, not here.", file=sys.stderr)
+    elif desk.around.directory.resolve() != desk.checkout.root:
+        print(f"murmur: Note: paths start at {desk.checkout.root}, not here.", file=sys.stderr)
 
 
 def _mode(exclusive: bool) -> str:

@@ -65,11 +65,14 @@ async def post(
     fields |= {name: value for name, value in given.items() if value}
     async with open_desk(flags) as desk:
         author = agent_id or fields.get("agent_id") or _own_id(desk)
-        if author == ME:
+        repository = None
+        if author in (ME, human_id()):
             await _register_me(desk)
-        request = PostSignal.read({**fields, "agent_id": human_id() if author == ME else author})
+            # A person may be in another repository by the time that the spool is sent.
+            author, repository = human_id(), desk.repository
+        request = PostSignal.read({**fields, "agent_id": author})
         spool = Spool(desk.destination, desk.around)
-        posted = await spool.post(desk.client, request, None)
+        posted = await spool.post(desk.client, request, repository)
         if len(spool):
             summon(desk.around.environment, desk.destination.as_variables())
         waits = f"The signal is spooled ({len(spool)} waiting), and goes when it can."
@@ -104,7 +107,7 @@ async def list_signals(
     filters = {"since_seconds": _seconds(since), "topic": topic, "scope": scope}
     newest: list[Whisper] = []
     async with open_desk(flags) as desk:
-        author_id = human_id() if agent_id == ME else agent_id
+        author_id = _spelt_out(agent_id)
         async for page in desk.pages("list_signals", SignalPage, author_id=author_id, **filters):
             newest += page.signals
             if 0 < last <= len(newest):
@@ -142,7 +145,7 @@ async def status(*, agent_id: str | None = None, flags: Common = COMMON) -> None
         spool, found, problem = Spool(desk.destination, desk.around), [], None
         try:
             await spool.flush(desk.client)
-            pages = desk.pages("signal_status", StatusPage, agent_id=agent_id)
+            pages = desk.pages("signal_status", StatusPage, agent_id=_spelt_out(agent_id))
             found = [each async for page in pages for each in page.agents]
         except MurmurError as error:
             if not is_outage(error):
@@ -197,6 +200,10 @@ async def _register_me(desk: Desk) -> None:
     except MurmurError as error:
         if not is_outage(error):
             raise
+
+
+def _spelt_out(agent_id: str | None) -> str | None:
+    return human_id() if agent_id == ME else agent_id
 
 
 def _own_id(desk: Desk) -> str:

@@ -50,7 +50,8 @@ async def migrate(owner_url: str, tls: ssl.SSLContext | None = None) -> list[str
         ) from None
     except asyncpg.DuplicateTableError as error:
         raise MigrationRefused(
-            f"The migration was refused: {error}. Give Murmur an empty database of its own."
+            f"The migration was refused: {error}. Another program or an unreleased Murmur made it. "
+            "Give Murmur an empty database of its own, or `murmur serve` a new data directory."
         ) from None
     return sorted(set(after) - set(before))
 

@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-# "murm", which tells our files from other programs'.
-APPLICATION_ID = 0x6D75726D
+# "MURM", which tells our files from other programs'.
+APPLICATION_ID = 0x4D55524D
 OLDEST_SQLITE = (3, 37)
 
 
@@ -35,7 +35,10 @@ def _applied(connection: sqlite3.Connection, known: int) -> int:
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if application != APPLICATION_ID and (objects or version):
-        raise UnusableFile("it is another program's database, so choose another path")
+        raise UnusableFile(
+            "it is another program's database or an unreleased Murmur's, so move it aside or "
+            "choose another path"
+        )
     if version > known:
         raise UnusableFile("a newer Murmur wrote it, so upgrade this one")
     return int(version)

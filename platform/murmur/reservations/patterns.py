@@ -15,7 +15,8 @@ MOST_STARS = 16
 
 _RESOURCE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://.+", re.DOTALL)
 _ABSOLUTE = re.compile(r"[/\\]|~/|[A-Za-z]:[/\\]")
-_HAS_EXTENSION = re.compile(r".+\.[^.]+")
+_FILE_NAME = re.compile(r".+\.[^.]+|[A-Z]\w*file|LICENSE|README|\.\w+(?:ignore|attributes|rc)")
+_BRACES = re.compile(r"\{[^{}]*,[^{}]*\}")
 
 
 class InvalidPath(MurmurError):
@@ -105,7 +106,7 @@ def _is_fixed(segment: str) -> bool:
 
 def _may_be_folder(segment: str) -> bool:
     """Otherwise README.md would conflict with **/*.py, over README.md/x.py."""
-    return _is_fixed(segment) and not _HAS_EXTENSION.fullmatch(segment)
+    return _is_fixed(segment) and not _FILE_NAME.fullmatch(segment)
 
 
 def _fault(text: str) -> str | None:
@@ -121,6 +122,8 @@ def _fault(text: str) -> str | None:
         return "is absolute"
     if "\\" in text:
         return "has a backslash, where a slash belongs"
+    if _BRACES.search(text):
+        return "has a choice in braces, where each must be a path of its own"
     if ".." in text.split("/"):
         return "has '..'"
     return f"has over {MOST_STARS} stars" if text.count("*") > MOST_STARS else None

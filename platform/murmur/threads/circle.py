@@ -1,8 +1,8 @@
 """Who is in a thread of mail.
 
 Anyone can put any thread id on a message, so writing in a thread opens nothing. Its members are
-the two parties of its first message, and whoever a member writes to. They see all that
-members wrote. Anyone else, such as a broadcast's recipient, sees only its own mail.
+the two parties of its first message, and whoever a member sends a direct message in it. They see
+all that members wrote. Anyone else, such as a broadcast's recipient, sees only its own mail.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,8 @@ class _Pair:
     # None for Murmur itself, and where the id has changed owner since.
     sender_id: str | None
     recipient_id: str | None
-    is_broadcast: bool
+    # None for direct mail.
+    entry_kind: str | None
     first_ordinal: int
 
     @property
@@ -85,10 +86,10 @@ def _parties(pairs: list[_Pair]) -> set[str]:
 
 
 def _members(pairs: list[_Pair]) -> set[str]:
-    if pairs[0].is_broadcast:
+    if pairs[0].entry_kind == "broadcast":
         return set()
     members = pairs[0].parties
-    direct = [pair for pair in pairs if not pair.is_broadcast]
+    direct = [pair for pair in pairs if pair.entry_kind is None]
     while invited := _parties([pair for pair in direct if pair.sender_id in members]) - members:
         members |= invited
     return members

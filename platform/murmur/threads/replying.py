@@ -7,7 +7,7 @@ from murmur.quotas import Usage
 from murmur.retries.once import once
 from murmur.storage.transaction import Transaction
 from murmur.tasks.entries import Entry, append, check_room
-from murmur.tasks.records import lock_all
+from murmur.tasks.records import addressees, lock_all
 from murmur.threads.circle import circle_of
 from murmur.threads.models import Replied, Reply
 from murmur.threads.viewers import Viewer
@@ -21,8 +21,11 @@ async def reply(call: Call, request: Reply) -> Replied:
         author = Author.of(agent, call.context)
         for task in await lock_all(tx, [request.thread_id]):
             entry = Entry(author, request.content, intent=intent)
-            await check_room(tx, call, task, entry, len({*task.participants} - {agent.agent_id}))
-            appended = await append(tx, call.settings, task, entry, task.participants)
+            told = set(task.participants)
+            if task.status == "open" and agent.agent_id == task.creator_id:
+                told.update(await addressees(tx, task))
+            await check_room(tx, call, task, entry, len(told - {agent.agent_id}))
+            appended = await append(tx, call.settings, task, entry, told)
             return Replied(message_id=entry.entry_id, recipients=appended.recipients)
 
         viewer = Viewer.agent(call.principal, agent.agent_id)

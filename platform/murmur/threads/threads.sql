@@ -1,9 +1,9 @@
 -- name: pairs
 -- Who has written to whom, earliest first.
-SELECT s.agent_id AS sender_id, r.agent_id AS recipient_id, is_broadcast, first_ordinal
+SELECT s.agent_id AS sender_id, r.agent_id AS recipient_id, entry_kind, first_ordinal
 FROM (
-    SELECT sender_id, sender_generation, recipient_id, recipient_generation,
-           coalesce(entry_kind, '') = 'broadcast' AS is_broadcast, min(ordinal) AS first_ordinal
+    SELECT sender_id, sender_generation, recipient_id, recipient_generation, entry_kind,
+           min(ordinal) AS first_ordinal
     FROM messages WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND expires_at > :now
     GROUP BY 1, 2, 3, 4, 5
 ) AS pair

@@ -2,6 +2,7 @@
 
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from murmur.errors import MurmurError, excerpt
 from murmur_endpoint.variables import Surroundings
@@ -35,6 +36,10 @@ class Git:
                 known = ("--not", "--remotes", remote)
                 names += self._names("log", "--format=", "--ignore-missing", local, *known)
         return list(dict.fromkeys(names))
+
+    def has_hooks_per_worktree(self) -> bool:
+        folder = self.ask("config", "--type=path", "core.hooksPath")
+        return folder is not None and not Path(folder.strip()).is_absolute()
 
     def demand(self, *arguments: str) -> str:
         answer = self._run(*arguments)

@@ -28,7 +28,7 @@ class GitHook:
 
     @classmethod
     def of(cls, name: HookName, git: Git) -> Self:
-        """Git's answer honours core.hooksPath, and is the same in every worktree."""
+        """Git's answer honours core.hooksPath."""
         folder = git.demand("rev-parse", "--git-path", "hooks").removesuffix("\n")
         return cls(name, Path(os.path.normpath(git.around.directory / folder)) / name)
 

@@ -87,3 +87,12 @@ async def test_each_sender_of_unanswered_requests_is_told_once(team, clock):
     assert "bob has lapsed" in notice
     assert "one, two" in notice
     assert await notices(team, "cy") == await notices(team, "dee") == []
+
+
+async def test_a_task_that_waits_for_the_lapsed_agent_alone_counts_as_a_request(team):
+    await team.join("ada", "bob")
+    await team.offer("ada")
+    named = await team.offer("ada", to="bob")
+    await team.retire("bob")
+    (notice,) = await notices(team, "ada")
+    assert f"in thread {named}." in notice

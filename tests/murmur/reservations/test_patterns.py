@@ -70,6 +70,9 @@ def test_any_text_is_refused_or_has_one_spelling(text):
         ("**/*.py", "**/*.md", False),
         ("README.md", "**/*.py", False),
         ("docs", "**/*.md", True),
+        ("Makefile", "**/*.md", False),
+        (".gitignore", "**/*.md", False),
+        (".github", "**/*.md", True),
         ("src", "src2/a.py", False),
         ("src/*", "src/a/b.py", False),
         ("src/*/", "src/a/b.py", True),
@@ -101,7 +104,20 @@ def test_a_class_never_matches_a_slash():
 
 
 @pytest.mark.parametrize(
-    "path", ["/etc", "~/a", "C:/a", "a/../b", "..", " ", "a\\b", "a\nb", "a" * 1001, "*a" * 17]
+    "path",
+    [
+        "/etc",
+        "~/a",
+        "C:/a",
+        "a/../b",
+        "*.{ts,js}",
+        "..",
+        " ",
+        "a\\b",
+        "a\nb",
+        "a" * 1001,
+        "*a" * 17,
+    ],
 )
 def test_what_is_no_path(path):
     with pytest.raises(InvalidPath, match="repository's root"):

@@ -82,8 +82,9 @@ async def test_a_role_is_whoever_has_it_at_the_claim(team):
     await team.register_agent(agent_id="bob", metadata=CONTEXT, role="reviewer")
     assert await listed(team, "bob") == await listed(team, "bob", view="ready") == [task]
     assert (await team.task_claim(agent_id="bob", thread_id=task))["to"] == "role:reviewer"
-    await team.offer("ada", to="role:reviewer")
-    assert len(await team.mail("bob")) == 1
+    second = await team.offer("ada", to="role:reviewer")
+    await team.reply(agent_id="ada", thread_id=second, content="A correction")
+    assert len(await team.mail("bob")) == 2
 
 
 async def test_without_an_addressee_it_is_for_the_repository(team):

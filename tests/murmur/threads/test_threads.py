@@ -79,6 +79,9 @@ async def test_an_outsider_can_neither_read_a_thread_nor_write_its_way_in(team):
     administrator = team.someone_else("tenant_admin")
     assert texts(await administrator.inspect_thread(thread_id="t")) == ["private", "hello", "x"]
 
+    await team.reply(agent_id="ada", thread_id="t", content="answer")
+    assert texts(await thread(other, "eve")) == ["hello", "answer"]
+
 
 async def test_an_ids_next_owner_is_in_none_of_its_threads(team):
     await team.join("ada", "bob")

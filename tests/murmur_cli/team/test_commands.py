@@ -206,3 +206,11 @@ async def test_bash_completes_commands_and_flags(murmur, machine):
         program = f"""source {script}; COMP_WORDS=(murmur {words}); COMP_CWORD={len(words.split())}
             $(complete -p murmur | sed 's/.*-F \\([^ ]*\\).*/\\1/'); echo "${{COMPREPLY[@]}}" """
         assert expected in subprocess.check_output(["bash", "-c", program], text=True).split()
+
+
+async def test_reserve_says_when_its_paths_are_not_this_folders(murmur, neighbour):
+    await neighbour.join("far", repository="acme/docs")
+    assert "works in acme/docs" in (await murmur.run("reserve", "a", "--from", "far")).stderr
+    assert (
+        "paths start at" in (await murmur.run("reserve", "a", cwd=murmur.directory / "sub")).stderr
+    )

@@ -62,6 +62,7 @@ async def test_what_counts_as_a_change_and_who_commits(worktree, murmur, machine
     machine.git(worktree, "mv", "shared.py", "src/moved in.py")
     assert await status() == await status(worktree / "src") == 1
     assert await status(MURMUR_AGENT_ID="ada") == await status(MURMUR_GUARD_BYPASS="1") == 0
+    assert await status(MURMUR_GUARD_MODE="misspelt") == 0
     warned = await murmur.run("guard", "check", cwd=worktree, MURMUR_GUARD_MODE="warn")
     assert (warned.returncode, "moved in.py" in warned.stderr) == (0, True)
 
@@ -103,7 +104,9 @@ async def test_an_existing_hook_keeps_running_with_its_input_and_comes_back(
     machine.git(murmur.directory, "config", "core.hooksPath", "my hooks")
     hook = machine.write("shop/my hooks/pre-push", script)
     hook.chmod(0o755)
-    await murmur("guard", "install", "--pre-push", cwd=murmur.directory / "sub")
+    installed = await murmur.run("guard", "install", "--pre-push", cwd=murmur.directory / "sub")
+    assert "each of the repository's worktrees" in installed.stderr
+    machine.git(murmur.directory, "config", "core.hooksPath", hook.parent)
     once = hook.read_bytes()
     await murmur("guard", "install", "--fail-closed")
     assert (await murmur.json("guard", "status"))["pre-push"] == {

@@ -165,3 +165,20 @@ async def test_the_daemon_stays_for_a_live_pane_and_leaves_after_it(murmur, mach
     tmux("kill-server")
     await murmur("gc")
     await eventually(lambda: control.status(machine.environment) is None)
+
+
+async def test_another_pane_takes_neither_a_hooked_agents_place_nor_its_name(murmur, machine, tmux):
+    session = {"session_id": "one", "cwd": murmur.directory}
+    agent_id = agent_id_in(await machine.hook(session, **tmux.session("theirs")))
+    mine = tmux.session("mine")
+    changed = await murmur.json(
+        "register", agent_id, "--role", "reviewer", cwd=machine.home, **mine
+    )
+    assert (changed["agent"]["role"], changed["agent"]["metadata"]["workspace"]) == (
+        "reviewer",
+        "shop",
+    )
+    assert await murmur("label", "own", **mine) == "mine is web:own.\n"
+    await murmur("nudge", agent_id)
+    await eventually(lambda: tmux.typed("theirs") == f"{NUDGE_TEXT}\n")
+    assert tmux.typed("mine") == ""

@@ -1,10 +1,10 @@
-"""Tenants and tokens, agents and their mail, the outbox, and the row security over them."""
+"""Tenants and tokens, agents and all that they store, the outbox, and row security."""
 
 from piccolo.apps.migrations.auto.migration_manager import MigrationManager
 
 from murmur_migrations.postgres.scripts import from_scripts
 
-ID = "0001_foundation"
+ID = "0001_schema"
 
 
 async def forwards() -> MigrationManager:
