@@ -11,8 +11,9 @@ LONGEST_FILE := 500
 run: install
 	@exec "$(UV)" run --no-sync $(if $(wildcard .env),--env-file .env) murmur serve $(ARGS)
 
+# Three workers keep two cores busy, since many tests wait for a server.
 test: check
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal --quiet $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal --quiet $(ARGS)
 
 install: .uv/$(UV_VERSION)
 	@"$(UV)" sync --frozen --compile-bytecode

@@ -3,10 +3,13 @@
 With --check it writes nothing, and fails if either is out of date.
 """
 
+import ast
+import inspect
 import json
 import sys
 import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from murmur.hosted_catalog import HOSTED_CATALOG
@@ -96,12 +99,23 @@ def env_example() -> Iterator[str]:
     fields = Settings.model_fields | Variables.model_fields
     for section in [*Settings.__bases__, Variables]:
         yield f"\n## {section.__doc__}"
-        for name in section.__annotations__:
+        for name, description in _documented(section):
             field = fields[name]
             yield ""
-            yield from (f"# {line}" for line in textwrap.wrap(field.description or "", 98))
+            yield from (f"# {line}" for line in textwrap.wrap(description, 98))
             default = "" if field.default in (None, ()) else str(field.default).lower()
             yield f"#{variable_name(name)}={default}"
+
+
+def _documented(section: type) -> Iterator[tuple[str, str]]:
+    """Each field and the text below it. pydantic could read those, but at every start-up."""
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    for pair in pairwise([*ast.iter_child_nodes(definition), None]):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                yield name, text
+            case ast.AnnAssign(target=ast.Name(id=name)), _:
+                sys.exit(f"The setting {name} needs a description below it.")
 
 
 def main() -> None:

@@ -89,7 +89,7 @@ class Section(BaseSettings):
         env_ignore_empty=True,
         frozen=True,
         str_strip_whitespace=True,
-        use_attribute_docstrings=True,
+        defer_build=True,
         validate_by_name=True,
     )
 

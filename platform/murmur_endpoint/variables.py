@@ -18,7 +18,7 @@ ToolList = Literal["all", "core"]
 class Variables(BaseModel):
     """An agent's machine"""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
 
     api_token: str | None = Field(default=None, repr=False)
     """The token that hosts, hooks and commands send to the server."""

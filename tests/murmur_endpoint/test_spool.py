@@ -122,10 +122,11 @@ async def test_the_local_server_spools_while_its_store_is_locked(
 
 async def test_a_persons_spooled_signal_stays_in_its_repository(murmur, machine, neighbour, spool):
     await neighbour.join("ada")
-    await spool.post(Client(away), PostSignal(agent_id="human:root", content="first"), None)
-    assert (await murmur.json("signal", "second", "--agent-id", "me"))["spooled"]
+    for content in ("goes", "waits"):
+        await spool.post(Client(away), PostSignal(agent_id="human:root", content=content), None)
+    assert (await murmur.json("signal", "last", "--agent-id", "me"))["spooled"]
     await murmur("inbox", "me", cwd=machine.home)
     await murmur("signal", "status", "--agent-id", "me", MURMUR_SIGNAL_INTERVAL_SECONDS="0")
     assert [w["content"] for w in (await neighbour.get_whispers(agent_id="ada"))["whispers"]] == [
-        "second"
+        "last"
     ]

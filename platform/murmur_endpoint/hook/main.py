@@ -4,6 +4,7 @@ It passes its input to the daemon unparsed. Only when none answers does it load 
 """
 
 import _thread
+import gc
 import os
 import sys
 import time
@@ -59,6 +60,8 @@ def _outcome(arguments: list[str], event_name: str | None) -> wire.Outcome:
 
             launch(environment)
 
+    # The imports make no garbage, and collecting during them would take a tenth of their time.
+    gc.set_threshold(50_000)
     from murmur_endpoint.hook.handling import handle_alone
 
     return handle_alone(event)
