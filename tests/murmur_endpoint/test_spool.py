@@ -130,3 +130,13 @@ async def test_a_persons_spooled_signal_stays_in_its_repository(murmur, machine,
     assert [w["content"] for w in (await neighbour.get_whispers(agent_id="ada"))["whispers"]] == [
         "last"
     ]
+
+
+@pytest.mark.servers
+@pytest.mark.settings(rate_limit_per_minute=1)
+async def test_a_gates_refusal_is_not_spooled(murmur, machine, replica, agent, tenant):
+    await agent.join("ada")
+    words = ("signal", "x", "--agent-id", "ada", "--url", f"{replica.origin}/mcp")
+    for token, code in ((tenant.worker.secret, "rate_limited"), ("wrong", "unauthenticated")):
+        assert (await murmur.refusal(*words, MURMUR_API_TOKEN=token))["code"] == code
+    assert list(machine.cache.glob("spool/*.json")) == []

@@ -130,3 +130,13 @@ async def test_an_existing_hook_keeps_running_with_its_input_and_comes_back(
 async def test_outside_a_repository_it_says_so(murmur, machine):
     refused = await murmur.run("guard", "install", cwd=machine.home)
     assert (refused.returncode, "inside a git repository" in refused.stderr) == (1, True)
+
+
+async def test_what_a_merge_takes_over_unchanged_passes(worktree, murmur, machine):
+    machine.write(f"shop/{ODD}", "Ada's change")
+    machine.git(murmur.directory, "commit", "--no-verify", "-am", "Change")
+    machine.git(worktree, "merge", "--no-commit", "--no-ff", "main")
+    await murmur("guard", "check", cwd=worktree)
+    machine.write(f"feature/{ODD}", "The merger's change")
+    machine.git(worktree, "add", ".")
+    assert (await murmur.run("guard", "check", cwd=worktree)).returncode == 1

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from tests.support.machines import POSIX_ONLY, agent_id_in
+from tests.support.standins import HOOK_FILES, StandIn
 
 pytestmark = POSIX_ONLY
 
@@ -68,3 +71,27 @@ async def test_a_hook_that_fails_or_was_not_asked_to_blocks_nothing(fire, machin
     assert await fire("Stop", broken) is None
     assert await machine.hook({"hook_event_name": "Stop", "session_id": "one"}) is None
     assert await fire("Stop")
+
+
+@pytest.mark.parametrize(
+    ("client", "editor"), [("claude", "NotebookEdit"), ("codex", "apply_patch")]
+)
+async def test_the_hooks_that_setup_writes_drain_and_match_the_editing_tools(
+    murmur, machine, neighbour, client, editor
+):
+    await machine.use_daemon()
+    await murmur("setup", "--user", "--local", f"--{client}", "--drain")
+    (group,) = machine.json(HOOK_FILES[client])["hooks"]["PreToolUse"]
+    assert re.fullmatch(group["matcher"], editor)
+    assert not re.search(group["matcher"], "Bash")
+    host = await StandIn(machine, client).begin()
+    await neighbour.send(host.agent_id, host.agent_id)
+    assert [output["decision"] for output in await host.fire("Stop")] == ["block"]
+
+
+async def test_a_resumed_session_keeps_its_role_and_label(fire, neighbour):
+    await neighbour.register_agent(agent_id="ada", role="reviewer", label="api")
+    await fire("SessionEnd")
+    await fire("SessionStart")
+    resumed = await neighbour.agent("ada")
+    assert (resumed["state"], resumed["role"], resumed["label"]) == ("active", "reviewer", "api")
