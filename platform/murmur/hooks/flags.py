@@ -27,7 +27,6 @@ class _Counted:
     last_sequence: int
     lease_expires_at: int | None
     unread: int
-    messages: int
     threads: int
     newest: int
 
@@ -39,7 +38,6 @@ class _Counted:
             label=self.label,
             unread=self.unread,
             threads=self.threads,
-            messages=self.messages,
             newest=self.newest,
         )
 

@@ -23,7 +23,6 @@ SELECT a.agent_id, a.identity_id, a.generation, a.label, a.closed_at, i.last_seq
         WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
           AND s.ended_at IS NULL AND s.expires_at > :now) AS lease_expires_at,
        count(m.sequence) AS unread,
-       count(m.sequence) FILTER (WHERE coalesce(intent, '') <> 'fyi') AS messages,
        count(DISTINCT m.thread_id) FILTER (WHERE coalesce(intent, '') <> 'fyi') AS threads,
        coalesce(max(m.sequence) FILTER (WHERE coalesce(intent, '') <> 'fyi'), 0) AS newest
 FROM agents a

@@ -89,7 +89,6 @@ class Flag(Result):
     unread: int
     # Of its unread mail that is more than fyi.
     threads: int
-    messages: int
     newest: int
 
 
