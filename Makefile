@@ -25,7 +25,7 @@ check: install
 	$(BIN)/mypy
 	$(BIN)/mypy --platform=win32 --cache-dir=.mypy_cache/win32 platform/murmur_endpoint
 	$(BIN)/lint-imports
-	$(BIN)/python docs/reference.py --check
+	$(BIN)/python -m docs.reference --check
 	@find activities api docs loadtests migrations platform tests workflows \
 		\( -name '*.py' -o -name '*.sql' \) -exec awk \
 		'FNR == $(LONGEST_FILE) + 1 { print FILENAME " is over $(LONGEST_FILE) lines"; failed = 1 } \
@@ -36,12 +36,13 @@ format: install
 	$(BIN)/ruff format
 
 reference: install
-	$(BIN)/python docs/reference.py
+	$(BIN)/python -m docs.reference
 
 benchmark: install
 	$(BIN)/python -m loadtests.sends
 	$(BIN)/python -m loadtests.teamwork
 	$(BIN)/python -m loadtests.growth
+	$(BIN)/python -m loadtests.encryption
 	$(BIN)/python -m loadtests.hooks
 	$(BIN)/python -m loadtests.local_sends
 

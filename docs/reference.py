@@ -1,23 +1,32 @@
-"""Writes docs/tools.md from the registry and .env.example from the settings.
+"""Writes docs/tools.md from the registries, .env.example from the settings, and the vectors.
 
-With --check it writes nothing, and fails if either is out of date.
+With --check it writes nothing, and fails if any is out of date.
 """
 
 import ast
+import asyncio
 import inspect
 import json
 import sys
+import tempfile
 import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from docs.vectors import vectors
 from murmur.hosted_catalog import HOSTED_CATALOG
 from murmur.settings import Settings, variable_name
 from murmur.tenancy.principal import TENANT_ROLES
+from murmur.tenancy.stages import FROM_PROVISIONING, ONCE_ENFORCED, UNTIL_BLOCKED, UNTIL_ENFORCED
 from murmur.tools.schemas import Schema, describe, full_schema, items, properties
 from murmur.tools.tool import Tool, Trait
+from murmur_endpoint.clients import Client
+from murmur_endpoint.hosted import HostedTools
+from murmur_endpoint.proxy.link import Link
+from murmur_endpoint.proxy.tools import Proxy
 from murmur_endpoint.variables import Variables
+from murmur_endpoint.vault.vault import open_vault
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,15 +38,35 @@ TRAITS = {
     Trait.UNLISTED: "unlisted",
     Trait.CONSENT: "needs a person's approval",
 }
+STAGES = {
+    UNTIL_BLOCKED: "Until plaintext writes are blocked.",
+    UNTIL_ENFORCED: "Until encryption is enforced.",
+    FROM_PROVISIONING: "Once encryption is being provisioned.",
+    ONCE_ENFORCED: "Once encryption is enforced.",
+}
+
+
+async def proxy_tools() -> list[Tool]:
+    """Those that differ from the server's. The proxy is only asked what it has."""
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_vault(Path(folder, "vault")) as vault:
+            unused = Client(HostedTools("http://localhost", "").answer)
+            registry = Proxy(Link(vault, unused, "")).registry()
+    same = {(tool.name, tool.result) for tool in HOSTED_CATALOG}
+    return [tool for tool in registry if (tool.name, tool.result) not in same]
 
 
 def tools_page() -> Iterator[str]:
     yield "# Tools\n"
-    yield "Made from the registry by `make reference`. [Messaging](messaging.md) and"
-    yield "[Teamwork](teamwork.md) have the rules."
+    yield "Made from the registry by `make reference`. [Messaging](messaging.md),"
+    yield "[Teamwork](teamwork.md) and [Encryption](encryption.md) have the rules."
     yield "A result field marked `?` may be null, and one in brackets may be left out.\n"
     records: dict[str, Schema] = {}
     for tool in HOSTED_CATALOG:
+        yield f"## {tool.name}\n"
+        yield from _tool(tool, records)
+    for tool in asyncio.run(proxy_tools()):
+        yield f"## {tool.name} (proxy)\n"
         yield from _tool(tool, records)
     yield "## Records\n"
     yield "| Record | Fields |\n|---|---|"
@@ -50,10 +79,11 @@ def tools_page() -> Iterator[str]:
 
 def _tool(tool: Tool, records: dict[str, Schema]) -> Iterator[str]:
     traits = ", ".join(word for trait, word in TRAITS.items() if trait in tool.traits)
-    yield f"## {tool.name}\n"
     yield f"{tool.description} {traits and f'({traits.capitalize()}.)'}".strip() + "\n"
     if not tool.roles >= TENANT_ROLES:
         yield f"Roles: {', '.join(sorted(tool.roles))}.\n"
+    if tool.stages in STAGES:
+        yield f"{STAGES[tool.stages]}\n"
     arguments = properties(full_schema(tool.arguments))
     if arguments:
         yield "| Argument | Takes | Default |\n|---|---|---|"
@@ -119,7 +149,12 @@ def _documented(section: type) -> Iterator[tuple[str, str]]:
 
 
 def main() -> None:
-    for name, lines in (("docs/tools.md", tools_page()), (".env.example", env_example())):
+    files = {
+        "docs/tools.md": tools_page(),
+        ".env.example": env_example(),
+        "docs/protocol-vectors.json": vectors(),
+    }
+    for name, lines in files.items():
         path, text = ROOT / name, "\n".join(lines) + "\n"
         if "--check" not in sys.argv:
             path.write_text(text, encoding="utf-8")

@@ -15,6 +15,7 @@ pytest_plugins = [
     "tests.support.machines",
     "tests.support.commands",
     "tests.support.tmux",
+    "tests.support.proxies",
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from temporalio import activity
 
 from murmur.broadcasts.delivery import deliver_batch
+from murmur.e2ee.broadcasts import lock_or_release
 from murmur.settings import Settings
 from murmur.storage.access import Access
 from murmur.storage.store import Store
+from murmur.storage.transaction import Transaction
 from murmur_activities.contracts import DELIVER_BATCH, BroadcastStatus, Subject
 
 
@@ -21,7 +23,17 @@ class BroadcastActivities:
         most = self.settings.broadcast_batch_size
         async with self.store.transaction(Access(broadcast.tenant_id)) as tx:
             progress = await deliver_batch(tx, broadcast.subject_id, most)
-        if progress is None:
-            return BroadcastStatus("expired")
+            if progress is None:
+                return await _of_sealed(tx, broadcast.subject_id)
         state = "delivering" if progress.pending else "delivered"
         return BroadcastStatus(state, progress.recipients, progress.pending)
+
+
+async def _of_sealed(tx: Transaction, broadcast_id: str) -> BroadcastStatus:
+    sealed = await lock_or_release(tx, broadcast_id)
+    if sealed is None:
+        return BroadcastStatus("expired")
+    recipients = sealed.recipient_count
+    if sealed.committed_at is not None:
+        return BroadcastStatus("delivered", recipients, 0)
+    return BroadcastStatus("awaiting_commit", recipients, recipients, sealed.deadline - tx.now)

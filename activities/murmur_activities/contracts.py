@@ -13,6 +13,7 @@ BROADCAST = "Broadcast"
 RETENTION = "Retention"
 SIGNUP = "Signup"
 TOKEN_ROTATION = "TokenRotation"
+E2EE_CUTOVER = "E2eeCutover"
 BREAK_GLASS = "BreakGlass"
 
 RECHECK = "recheck"
@@ -27,6 +28,8 @@ SWEEP_TENANT = "sweep_tenant"
 MEASURE_STORAGE = "measure_storage"
 FOLLOW_ONBOARDING = "follow_onboarding"
 CHECK_GRACE = "check_grace"
+ADVANCE_CUTOVER = "advance_cutover"
+CANCEL_CUTOVER = "cancel_cutover"
 SPEND_TICKET = "spend_ticket"
 SETTLE_TICKET = "settle_ticket"
 
@@ -52,9 +55,13 @@ def rotation_workflow_id(token_id: str) -> str:
     return f"rotation-{token_id}"
 
 
+def cutover_workflow_id(cutover_id: str) -> str:
+    return f"cutover-{cutover_id}"
+
+
 @dataclass(frozen=True)
 class Subject:
-    """An identity, a broadcast or a token."""
+    """An identity, a broadcast, a token or a cutover."""
 
     tenant_id: str
     subject_id: str
@@ -89,6 +96,8 @@ class BroadcastStatus:
     state: str = "delivering"
     recipients: int | None = None
     pending: int | None = None
+    # While an encrypted one awaits its commit: the time to its deadline.
+    sleep_milliseconds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +156,22 @@ class RotationStatus:
 @dataclass(frozen=True)
 class RotationInput:
     token: Subject
+    steps_per_run: int = STEPS_PER_RUN
+
+
+@dataclass(frozen=True)
+class CutoverStatus:
+    step: str = "starting"
+    # A count. Only the tenant's administrators learn who they are.
+    waiting_for: int = 0
+    # None once it has ended.
+    sleep_milliseconds: int | None = None
+
+
+@dataclass(frozen=True)
+class CutoverInput:
+    cutover: Subject
+    so_far: CutoverStatus = CutoverStatus()
     steps_per_run: int = STEPS_PER_RUN
 
 

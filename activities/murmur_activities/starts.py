@@ -10,6 +10,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from murmur_activities import contracts
 from murmur_activities.contracts import (
     BroadcastInput,
+    CutoverInput,
     LeaseInput,
     RotationInput,
     SignupInput,
@@ -65,5 +66,12 @@ STARTS = {
         contracts.rotation_workflow_id,
         RotationInput,
         "Rotation of a token",
+    ),
+    "cutover": Start(
+        contracts.E2EE_CUTOVER,
+        contracts.cutover_workflow_id,
+        CutoverInput,
+        "Cutover to encryption",
+        contracts.RECHECK,
     ),
 }

@@ -117,6 +117,13 @@ def hook(event: str, client: str, /, *flags: Verbatim) -> None:
     run(["--client", client, *flags], event)
 
 
+app.command(
+    "murmur_cli.encryption.commands:e2ee",
+    name="e2ee",
+    help="This machine's keys, and whom it trusts.",
+    sort_key=7,
+)
+
 daemon = App(name="daemon", help="The process that does your hooks' work.", sort_key=7)
 app.command(daemon)
 
@@ -294,6 +301,10 @@ def _require_posix() -> None:
 
 def main_mcp() -> None:
     main(["mcp", *sys.argv[1:]])
+
+
+def main_proxy() -> None:
+    main(["e2ee", "proxy", *sys.argv[1:]])
 
 
 def main(arguments: list[str] | None = None) -> None:

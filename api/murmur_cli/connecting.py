@@ -13,7 +13,7 @@ from murmur_cli.home import Home
 from murmur_cli.options import SetupOptions
 from murmur_endpoint.choice import recorded_choice
 from murmur_endpoint.daemon import control
-from murmur_endpoint.setup.entries import Wish
+from murmur_endpoint.setup.entries import ProxyWish, Wish
 from murmur_endpoint.setup.hosts import Host, hosts_in
 from murmur_endpoint.setup.installing import Setup, own_executable
 from murmur_endpoint.urls import endpoint_url
@@ -58,9 +58,6 @@ def _chosen_hosts(options: SetupOptions, around: Surroundings) -> list[Host]:
 
 
 def _wish(options: SetupOptions, around: Surroundings) -> Wish:
-    hook = options.hook_executable and around.path(options.hook_executable)
-    if hook and not (hook.is_file() and shutil.which(hook)):
-        raise Misconfigured(f"--hook-executable must name a program, and {hook} is none.")
     return Wish(
         url=_url(options, around),
         tools=options.tools or around.variables.tools,
@@ -68,7 +65,37 @@ def _wish(options: SetupOptions, around: Surroundings) -> Wish:
         wake=options.wake,
         replace=options.replace,
         mcp_executable=own_executable("murmur-mcp"),
-        hook_executable=hook or own_executable("murmur-hook"),
+        hook_executable=_executable("hook", options.hook_executable, "murmur-hook", around),
+        proxy=_proxy_wish(options, around),
+    )
+
+
+def _executable(flag: str, given: Path | None, own: str, around: Surroundings) -> Path:
+    if given is None:
+        return own_executable(own)
+    path = around.path(given)
+    if not (path.is_file() and shutil.which(path)):
+        raise Misconfigured(f"--{flag}-executable must name a program, and {path} is none.")
+    return path
+
+
+def _proxy_wish(options: SetupOptions, around: Surroundings) -> ProxyWish | None:
+    vault = options.vault_path
+    if not options.e2ee:
+        if vault or options.proxy_executable or options.trust_on_first_use:
+            raise Misconfigured(
+                "--vault-path, --proxy-executable and --trust-on-first-use need --e2ee. Add it."
+            )
+        return None
+    if options.local:
+        raise Misconfigured("--e2ee keeps mail from a server, and --local has none. Pass one.")
+    if vault and (not vault.is_absolute() or vault.is_dir()):
+        raise Misconfigured(f"--vault-path takes the absolute path of a file, not {vault}.")
+    return ProxyWish(
+        executable=_executable("proxy", options.proxy_executable, "murmur-e2ee-proxy", around),
+        vault_path=vault,
+        on_first_use=options.trust_on_first_use,
+        forwarded=("XDG_DATA_HOME",) if around.get("XDG_DATA_HOME") and not vault else (),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -39,6 +39,12 @@ class SetupOptions:
     """The server's /mcp endpoint. Default: MURMUR_MCP_URL, else this machine's `murmur serve`."""
     local: bool = False
     """Work on a local store, with no server and no token."""
+    e2ee: Annotated[bool, Parameter(name="--e2ee")] = False
+    """Encrypt mail end to end: hosts talk to murmur-e2ee-proxy on this machine."""
+    vault_path: Path | None = None
+    """With --e2ee: the vault's absolute path. Default: in your data directory."""
+    trust_on_first_use: bool = False
+    """With --e2ee: pin the first root seen for each agent, unchecked."""
     drain: bool = False
     """Have Claude Code and Codex read new mail before a turn ends."""
     wake: bool = False
@@ -53,3 +59,5 @@ class SetupOptions:
     """Overwrite an entry named murmur that setup did not write."""
     hook_executable: Path | None = None
     """The program that hooks run. Default: this installation's murmur-hook."""
+    proxy_executable: Path | None = None
+    """With --e2ee: the program that hosts run. Default: this installation's murmur-e2ee-proxy."""

@@ -16,6 +16,7 @@ from murmur.storage.store import Store
 from murmur_activities import contracts
 from murmur_activities.administration import AdministrationActivities
 from murmur_activities.broadcasts import BroadcastActivities
+from murmur_activities.cutover import CutoverActivities
 from murmur_activities.discretion import Discretion
 from murmur_activities.leases import LeaseActivities
 from murmur_activities.relay import Relay
@@ -44,6 +45,7 @@ async def run_worker(store: Store, client: Client, settings: Settings) -> None:
 def build_worker(store: Store, client: Client, settings: Settings) -> Worker:
     retention = RetentionActivities(store, settings)
     administration = AdministrationActivities(store, settings)
+    cutover = CutoverActivities(store, settings)
     restrictions = SandboxRestrictions.default.with_passthrough_modules("murmur_activities")
     return Worker(
         client,
@@ -59,6 +61,8 @@ def build_worker(store: Store, client: Client, settings: Settings) -> Worker:
             administration.check_grace,
             administration.spend_ticket,
             administration.settle_ticket,
+            cutover.advance_cutover,
+            cutover.cancel_cutover,
         ],
         interceptors=[Discretion()],
         workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),

@@ -12,8 +12,10 @@ from murmur.reservations.tools import RESERVATION_TOOLS
 from murmur.scratchpad.tools import SCRATCHPAD_TOOLS
 from murmur.search.tools import SEARCH_TOOLS
 from murmur.tasks.tools import TASK_TOOLS
+from murmur.tenancy.stages import UNTIL_BLOCKED, UNTIL_ENFORCED
 from murmur.threads.tools import THREAD_TOOLS
 from murmur.tools.registry import Registry
+from murmur.tools.tool import offered
 from murmur.upgrades.tools import UPGRADE_TOOLS
 from murmur.whispers.tools import WHISPER_TOOLS
 
@@ -21,18 +23,18 @@ CATALOG = Registry(
     [
         *AGENT_TOOLS,
         *INBOX_TOOLS,
-        *BROADCAST_TOOLS,
+        *offered(UNTIL_BLOCKED, BROADCAST_TOOLS),
         *THREAD_TOOLS,
-        *SEARCH_TOOLS,
-        *TASK_TOOLS,
-        *RESERVATION_TOOLS,
-        *WHISPER_TOOLS,
-        *SCRATCHPAD_TOOLS,
+        *offered(UNTIL_BLOCKED, SEARCH_TOOLS),
+        *offered(UNTIL_BLOCKED, TASK_TOOLS),
+        *offered(UNTIL_BLOCKED, RESERVATION_TOOLS),
+        *offered(UNTIL_BLOCKED, WHISPER_TOOLS),
+        *offered(UNTIL_BLOCKED, SCRATCHPAD_TOOLS),
         *NOTICE_TOOLS,
         *FEEDBACK_TOOLS,
         *UPGRADE_TOOLS,
         *GUIDE_TOOLS,
         *HOOK_TOOLS,
-        *ACTIVITY_TOOLS,
+        *offered(UNTIL_ENFORCED, ACTIVITY_TOOLS),
     ]
 )

@@ -3,10 +3,22 @@
 from murmur.audit.tools import AUDIT_TOOLS
 from murmur.catalog import CATALOG
 from murmur.credentials.tools import CREDENTIAL_TOOLS
+from murmur.cutover.tools import CUTOVER_TOOLS
+from murmur.e2ee.tools import E2EE_TOOLS
 from murmur.operators.tools import OPERATOR_TOOLS
-from murmur.orchestrators.tools import ORCHESTRATOR_TOOLS
+from murmur.orchestrators.admin_tools import APPOINTING_TOOLS
+from murmur.orchestrators.tools import ASKING_TOOLS
 from murmur.tools.registry import Registry
 
 HOSTED_CATALOG = Registry(
-    [*CATALOG, *ORCHESTRATOR_TOOLS, *CREDENTIAL_TOOLS, *AUDIT_TOOLS, *OPERATOR_TOOLS]
+    [
+        *CATALOG,
+        *ASKING_TOOLS,
+        *APPOINTING_TOOLS,
+        *E2EE_TOOLS,
+        *CREDENTIAL_TOOLS,
+        *CUTOVER_TOOLS,
+        *AUDIT_TOOLS,
+        *OPERATOR_TOOLS,
+    ]
 )

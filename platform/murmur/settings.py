@@ -328,6 +328,25 @@ class TeamworkSettings(Section):
     """How long a search may spend on indexing new mail before it answers."""
 
 
+class EncryptionSettings(Section):
+    """End-to-end encryption. Sealed mail counts against the quota of messages"""
+
+    claim_seconds: Annotated[int, Field(ge=1, le=300)] = 300
+    """Life of a claim on a prekey, and of an encrypted broadcast that is not yet committed."""
+    cutover_check_seconds: Interval = 15
+    """How often E2eeCutover looks at whom it waits for."""
+    max_claims_per_tenant: Count = 10_000
+    """Live claims, those of broadcasts included."""
+    max_prekeys_per_tenant: Count = 100_000
+    """One-time prekeys of open agents. A claimed one counts until it expires."""
+    max_pending_broadcasts_per_tenant: Count = 1000
+    """Encrypted broadcasts that await their commit."""
+    max_pending_deliveries_per_tenant: Count = 10_000
+    """Their recipients."""
+    max_pending_delivery_bytes_per_tenant: Count = 64 * MIB
+    """Bytes of their envelopes, as JSON."""
+
+
 class ProcessSettings(Section):
     """Folders and releases"""
 
@@ -379,6 +398,7 @@ class Settings(
     LifecycleSettings,
     QuotaSettings,
     TeamworkSettings,
+    EncryptionSettings,
     ProcessSettings,
     ObservabilitySettings,
 ):

@@ -22,6 +22,8 @@ _SECTION_LINES = re.compile(rf"^{SECTION}:.*\n?(?:\s*^[ \t]+\S.*\n?)*", re.MULTI
 class Choice(BaseModel):
     mode: Literal["local", "hosted"]
     url: str | None = None
+    e2ee: bool = False
+    vault_path: str | None = None
     tools: ToolList = "all"
     wake: bool = False
     drain: bool = False

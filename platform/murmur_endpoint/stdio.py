@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,13 +17,13 @@ from murmur_endpoint.destination import Destination
 from murmur_endpoint.machine_tools import MachineTools
 from murmur_endpoint.naming import host_in
 from murmur_endpoint.variables import Surroundings
+from murmur_mcp.server import MurmurServer
 from murmur_mcp.stdio import StdioServer, claim_stdout
 
 
 def serve_stdio(client: str | None, tools: str | None) -> None:
-    flags = {"MURMUR_CLIENT": client, "MURMUR_TOOLS": tools}
-    environment = {**os.environ, **{name: value for name, value in flags.items() if value}}
-    asyncio.run(_serve(Surroundings.of(environment, Path.cwd())))
+    flags = {"client": client, "tools": tools}
+    asyncio.run(_serve(Surroundings.with_flags(os.environ, Path.cwd(), flags)))
 
 
 async def _serve(around: Surroundings) -> None:
@@ -30,7 +31,17 @@ async def _serve(around: Surroundings) -> None:
     settings, variables = around.settings(), around.variables
     configure_logs(settings, "murmur-mcp")
     checkout = Checkout.at(around.directory, around)
-    host = host_in(around)
+    destination = Destination.of(None, around, checkout.main_worktree)
+    async with open_local(destination.location, settings) as service:
+        service.registry = MachineTools(destination, around, checkout.root).registry()
+        call = replace(local_call(service), core_tools_only=variables.tools == "core")
+        server = MurmurServer(variables.agent_id or variables.alias)
+        gc.freeze()
+        await StdioServer(call, context_finder(around, checkout), output, server).run()
+
+
+def context_finder(around: Surroundings, checkout: Checkout) -> Callable[[str | None], Context]:
+    host, variables = host_in(around), around.variables
 
     def context_of(client_name: str | None) -> Context:
         checkout.follow_head(around)
@@ -40,13 +51,7 @@ async def _serve(around: Surroundings) -> None:
             host or client_name,
         )
 
-    destination = Destination.of(None, around, checkout.main_worktree)
-    async with open_local(destination.location, settings) as service:
-        service.registry = MachineTools(destination, around, checkout.root).registry()
-        call = replace(local_call(service), core_tools_only=variables.tools == "core")
-        server = StdioServer(call, context_of, output, variables.agent_id or variables.alias)
-        gc.freeze()
-        await server.run()
+    return context_of
 
 
 @lru_cache(maxsize=8)

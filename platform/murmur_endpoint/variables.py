@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from murmur.settings import Interval, Settings, read_variables
+from murmur.settings import Interval, Settings, read_variables, variable_name
 from murmur.tools.fields import AgentId, Branch, Client, Repository, ShortText
 from murmur_endpoint import places
 
@@ -26,6 +26,8 @@ class Variables(BaseModel):
     """For `murmur admin` and `murmur breakglass`. Never export it where agents run."""
     mcp_url: str | None = None
     """The server's /mcp endpoint, where no --url is given."""
+    e2ee: bool = False
+    """1 is as --e2ee for hooks, and keeps the commands from sending a server any text."""
     db_path: Path | None = None
     """Local mode's SQLite file. MURMUR_DATABASE_URL outranks it."""
     repository: Repository | None = None
@@ -89,6 +91,14 @@ class Surroundings:
     @classmethod
     def of(cls, environment: Mapping[str, str], directory: Path) -> Self:
         return cls(environment, directory, read_variables(Variables, environment))
+
+    @classmethod
+    def with_flags(
+        cls, environment: Mapping[str, str], directory: Path, flags: Mapping[str, str | None]
+    ) -> Self:
+        """Each flag that was given stands in for the variable of its name."""
+        given = {variable_name(name): value for name, value in flags.items() if value}
+        return cls.of({**environment, **given}, directory)
 
     @property
     def home(self) -> Path:

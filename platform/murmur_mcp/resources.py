@@ -4,12 +4,11 @@ import mcp_types as types
 from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 
-from murmur.agents.directory import list_agents
 from murmur.agents.models import ListAgents
-from murmur.inbox.reading import inbox_snapshot
 from murmur.inbox.uris import TEMPLATE, agent_in, inbox_uri
 from murmur.tenancy.principal import TENANT_ROLES
 from murmur.tools.call import Call
+from murmur_mcp.inboxes import Inboxes
 
 JSON = "application/json"
 
@@ -34,23 +33,25 @@ async def list_resource_templates(
 
 
 async def list_resources(
-    context: ServerRequestContext[Call], params: types.PaginatedRequestParams | None
+    inboxes: Inboxes,
+    context: ServerRequestContext[Call],
+    params: types.PaginatedRequestParams | None,
 ) -> types.ListResourcesResult:
     request = ListAgents.read({"cursor": params and params.cursor})
-    page = await list_agents(context.lifespan_context, request)
-    inboxes = [
+    page = await inboxes.listing(context.lifespan_context, request)
+    listed = [
         types.Resource(
             uri=inbox_uri(agent.agent_id), name=f"{agent.display_name} inbox", mime_type=JSON
         )
         for agent in page.agents
     ]
-    return types.ListResourcesResult(resources=inboxes, next_cursor=page.next_cursor)
+    return types.ListResourcesResult(resources=listed, next_cursor=page.next_cursor)
 
 
 async def read_resource(
-    context: ServerRequestContext[Call], params: types.ReadResourceRequestParams
+    inboxes: Inboxes, context: ServerRequestContext[Call], params: types.ReadResourceRequestParams
 ) -> types.ReadResourceResult:
-    snapshot = await inbox_snapshot(tenant_call(context), agent_in(params.uri))
+    snapshot = await inboxes.snapshot(tenant_call(context), agent_in(params.uri))
     contents = types.TextResourceContents(
         uri=params.uri, mime_type=JSON, text=snapshot.model_dump_json()
     )

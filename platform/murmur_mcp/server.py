@@ -1,5 +1,7 @@
 """Murmur as an MCP server. Its lifespan state is the `Call`, which the transport supplies."""
 
+from functools import partial
+
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 
@@ -7,6 +9,7 @@ from murmur.tools.call import Call
 from murmur.version import __version__
 from murmur_mcp import prompts, resources, subscriptions, tools
 from murmur_mcp.errors import translate_errors
+from murmur_mcp.inboxes import Inboxes
 
 INSTRUCTIONS = (
     "Murmur lets coding agents exchange durable mail, hand over tasks and reserve files. Call "
@@ -31,24 +34,30 @@ def setup_server() -> Server[Call]:
 
 
 class MurmurServer(Server[Call]):
-    def __init__(self, agent_id: str | None = None) -> None:
+    def __init__(
+        self,
+        agent_id: str | None = None,
+        inboxes: Inboxes | None = None,
+        instructions: str = INSTRUCTIONS,
+    ) -> None:
+        self.inboxes = inboxes = inboxes or Inboxes()
         known_id = f" Your agent id is {agent_id}." if agent_id else ""
-        changes = subscriptions.SubscriptionChanges()
+        changes = subscriptions.SubscriptionChanges(inboxes)
         super().__init__(
             "murmur",
             title="Murmur",
             version=__version__,
-            instructions=INSTRUCTIONS + known_id,
+            instructions=instructions + known_id,
             on_list_tools=tools.list_tools,
             on_call_tool=tools.call_tool,
             on_list_prompts=prompts.list_prompts,
             on_get_prompt=prompts.get_prompt,
-            on_list_resources=resources.list_resources,
+            on_list_resources=partial(resources.list_resources, inboxes),
             on_list_resource_templates=resources.list_resource_templates,
-            on_read_resource=resources.read_resource,
+            on_read_resource=partial(resources.read_resource, inboxes),
             on_subscribe_resource=changes.subscribe,
             on_unsubscribe_resource=changes.unsubscribe,
-            on_subscriptions_listen=subscriptions.listen,
+            on_subscriptions_listen=partial(subscriptions.listen, inboxes),
         )
         # This also drops the SDK's tracing, which would record exception text.
         self.middleware = [translate_errors]

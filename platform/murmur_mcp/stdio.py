@@ -7,17 +7,21 @@ import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO
 from uuid import uuid4
 
 from mcp_types import INVALID_REQUEST, PROTOCOL_VERSION_META_KEY
 
+from murmur.consent.prompts import ApprovalRequired
 from murmur.errors import Unavailable
-from murmur.subscriptions.feed import RETRY_SECONDS, stored_feed
-from murmur.subscriptions.subscribing import unsubscribe_all
+from murmur.subscriptions.feed import RETRY_SECONDS
 from murmur.tools.call import Call
 from murmur.tools.context import Context
+from murmur.tools.tool import Trait
+from murmur_mcp.asking import Asker
 from murmur_mcp.dispatch import Dispatcher
+from murmur_mcp.forms import input_required
 from murmur_mcp.lines import LineReader
 from murmur_mcp.messages import BadMessage, Message, parse
 from murmur_mcp.protocol import ASSUMED, Protocol, modern_protocol
@@ -41,14 +45,16 @@ class StdioServer:
         call: Call,
         context_of: Callable[[str | None], Context],
         output: BinaryIO,
-        agent_id: str | None = None,
+        server: MurmurServer,
     ) -> None:
         """`context_of` takes the client's name. It is asked each time, as branches change."""
-        self._connection_id = str(uuid4())
+        self._connection_id = call.connection_id or str(uuid4())
         self._call = replace(call, connection_id=self._connection_id)
         self._context_of = context_of
         self._output = output
-        self._dispatcher = Dispatcher(MurmurServer(agent_id))
+        self._dispatcher = Dispatcher(server)
+        self._inboxes = server.inboxes
+        self._asker = Asker(call.service, self._write)
         self._session = ASSUMED
         self._longest = call.settings.max_request_bytes
         self._input = LineReader(sys.stdin.fileno(), self._longest, self._receive)
@@ -68,7 +74,7 @@ class StdioServer:
                 await asyncio.wait(self._tasks, timeout=FINISH_SECONDS)
             with suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(FINISH_SECONDS):
-                    await unsubscribe_all(self._call, self._connection_id)
+                    await self._inboxes.unsubscribe_all(self._call, self._connection_id)
 
     def _receive(self, line: bytes) -> None:
         try:
@@ -78,6 +84,8 @@ class StdioServer:
             message = parse(line)
             if message.request_id is not None:
                 self._begin(message, self._protocol_of(message))
+            elif message.method is None:
+                self._asker.take_answer(message)
             elif message.method == "notifications/cancelled":
                 self._cancel(message.params.get("requestId"))
         except BadMessage as error:
@@ -90,9 +98,12 @@ class StdioServer:
 
     def _begin(self, message: Message, protocol: Protocol) -> None:
         task = self._start(self._answer(message, protocol))
-        if message.stays_open(self._call.service.registry):
+        if message.stays_open(self._call.service.registry) or self._needs_consent(message):
             self._lasting[message.request_id] = task
             task.add_done_callback(lambda _: self._lasting.pop(message.request_id, None))
+
+    def _needs_consent(self, message: Message) -> bool:
+        return self._call.service.registry.has_trait(message.tool, Trait.CONSENT)
 
     def _cancel(self, request_id: object) -> None:
         if isinstance(request_id, str | int) and request_id in self._lasting:
@@ -110,17 +121,27 @@ class StdioServer:
         context = self._context_of(name if isinstance(name, str) else None)
         if context is not self._call.context:
             self._call = replace(self._call, context=context)
-        reply = await self._dispatcher.reply(self._call, message, protocol, self._notify)
+        call = self._call
+        if self._needs_consent(message):
+            call = replace(call, ask_person=partial(self._asker.ask, message, protocol))
+        try:
+            reply = await self._dispatcher.reply(call, message, protocol, self._notify)
+        except ApprovalRequired as required:
+            reply = input_required(message, required.offer)
         self._write(reply.text)
         if reply.negotiated:
-            self._session = Protocol(reply.negotiated, client_info=message.params["clientInfo"])
+            self._session = Protocol(
+                reply.negotiated,
+                client_info=message.params["clientInfo"],
+                client_capabilities=message.params["capabilities"],
+            )
             if None not in self._lasting and not self._input.ended.is_set():
                 self._lasting[None] = self._start(self._tell_news())
 
     async def _tell_news(self) -> None:
         while True:
             with suppress(Unavailable):
-                async with stored_feed(self._call, self._connection_id) as feed:
+                async with self._inboxes.stored_feed(self._call, self._connection_id) as feed:
                     await relay(feed, self._notify)
             await asyncio.sleep(RETRY_SECONDS)
 

@@ -10,11 +10,9 @@ from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
-from murmur.subscriptions.feed import Feed, fixed_feed
-from murmur.subscriptions.subscribing import authorize, subscribe, unsubscribe
 from murmur.tools.call import Call
-from murmur.tools.registry import rerun_when_raced
 from murmur_mcp.dispatch import Notify
+from murmur_mcp.inboxes import Inboxes, Newsfeed
 from murmur_mcp.messages import encode
 from murmur_mcp.resources import tenant_call
 
@@ -32,7 +30,8 @@ class _Queue:
 class SubscriptionChanges:
     """Runs each connection's changes in the order in which they arrived."""
 
-    def __init__(self) -> None:
+    def __init__(self, inboxes: Inboxes) -> None:
+        self._inboxes = inboxes
         self._queues: dict[str, _Queue] = {}
 
     async def subscribe(
@@ -40,7 +39,7 @@ class SubscriptionChanges:
     ) -> types.EmptyResult:
         call = tenant_call(context)
         async with self._turn(call) as connection_id:
-            await rerun_when_raced(lambda: subscribe(call, connection_id, params.uri))
+            await self._inboxes.subscribe(call, connection_id, params.uri)
         return types.EmptyResult()
 
     async def unsubscribe(
@@ -48,7 +47,7 @@ class SubscriptionChanges:
     ) -> types.EmptyResult:
         call = tenant_call(context)
         async with self._turn(call) as connection_id:
-            await rerun_when_raced(lambda: unsubscribe(call, connection_id, params.uri))
+            await self._inboxes.unsubscribe(call, connection_id, params.uri)
         return types.EmptyResult()
 
     @asynccontextmanager
@@ -71,11 +70,12 @@ class SubscriptionChanges:
 
 
 async def listen(
-    context: ServerRequestContext[Call], params: types.SubscriptionsListenRequestParams
+    inboxes: Inboxes,
+    context: ServerRequestContext[Call],
+    params: types.SubscriptionsListenRequestParams,
 ) -> types.SubscriptionsListenResult:
     uris = params.notifications.resource_subscriptions
     call = tenant_call(context) if uris else context.lifespan_context
-    subscriptions = await authorize(call, uris or [])
     wants_listing = bool(params.notifications.resources_list_changed)
     meta: dict[str, object] = {SUBSCRIPTION_ID_META_KEY: context.request_id}
     honoured = types.SubscriptionFilter(
@@ -84,21 +84,21 @@ async def listen(
     acknowledgement = types.SubscriptionsAcknowledgedNotification(
         params=types.SubscriptionsAcknowledgedNotificationParams(notifications=honoured, _meta=meta)
     )
-    async with fixed_feed(call, subscriptions) as feed:
+    async with inboxes.named_feed(call, uris or []) as feed:
         await context.session.send_notification(acknowledgement, context.request_id)
         async for notification in _notifications(feed, meta, with_listing=wants_listing):
             await context.session.send_notification(notification, context.request_id)
     return types.SubscriptionsListenResult(_meta=meta)
 
 
-async def relay(feed: Feed, notify: Notify) -> None:
+async def relay(feed: Newsfeed, notify: Notify) -> None:
     """Tell a 2025 session its news, until the feed ends."""
     async for notification in _notifications(feed):
         await notify(encode(**notification.model_dump(by_alias=True, exclude_none=True)))
 
 
 async def _notifications(
-    feed: Feed, meta: dict[str, object] | None = None, *, with_listing: bool = True
+    feed: Newsfeed, meta: dict[str, object] | None = None, *, with_listing: bool = True
 ) -> AsyncIterator[Notification]:
     while news := await feed.next_news():
         for uri in news.inbox_uris:

@@ -16,7 +16,8 @@ async def list_tools(
     context: ServerRequestContext[Call], _params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
     call = context.lifespan_context
-    return types.ListToolsResult(tools=[_declare(t) for t in call.service.registry.listed(call)])
+    listed = await call.service.registry.listed(call)
+    return types.ListToolsResult(tools=[_declare(tool) for tool in listed])
 
 
 async def call_tool(

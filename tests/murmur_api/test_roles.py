@@ -20,7 +20,16 @@ UNLISTED = {
     *("list_reservations", "check_paths", "about_to_edit"),
     *("post_spooled_signal", "list_signals", "signal_status", "tune_signals"),
 }
-DATA = UNLISTED | {
+SEALED = {
+    *("publish_agent_key_bundle", "claim_encryption_prekey", "put_encrypted_message"),
+    *("get_encrypted_messages", "wait_for_encrypted_messages", "acknowledge_encrypted_messages"),
+    *("get_inbox_summary", "prepare_encrypted_broadcast", "put_encrypted_broadcast_delivery"),
+    *("commit_encrypted_broadcast", "cancel_encrypted_broadcast"),
+}
+DATA = {
+    *UNLISTED,
+    *SEALED,
+    "get_e2ee_capability",
     *("register_agent", "get_agent", "list_agents", "end_session", "close_agent"),
     *("send_message", "get_messages", "wait_for_messages", "mark_messages_read"),
     *("get_message_history", "broadcast_message", "submit_feedback"),
@@ -33,13 +42,14 @@ ADMINS = {
     *("create_access_token", "list_access_tokens", "revoke_access_token", "rotate_access_token"),
     *("list_tenant_audit", "create_orchestrator_token", "list_orchestrator_policies"),
     *("set_orchestrator_policy", "clear_orchestrator_policy"),
+    *("get_e2ee_entitlement", "start_e2ee_cutover", "transition_e2ee", "reset_e2ee_identity"),
 }
 OPERATORS = {
     *("create_operator_token", "list_operator_tokens", "revoke_operator_token", "create_tenant"),
     *("list_tenants", "mint_tenant_admin_token", "suspend_tenant", "restore_tenant"),
     *("list_admin_audit", "list_feedback"),
 }
-AGENTS = EVERYONES | DATA | {"get_orchestrator", "ask_orchestrator"}
+AGENTS = EVERYONES | DATA | {"get_orchestrator", "ask_orchestrator", "claim_orchestrator_prekey"}
 ALLOWED = {
     "agent": AGENTS,
     "tenant_admin": AGENTS | ADMINS,
@@ -65,7 +75,9 @@ def test_the_table_names_every_tool():
 
 def test_every_administrative_change_needs_a_person():
     needing = {tool.name for tool in HOSTED_CATALOG if Trait.CONSENT in tool.traits}
-    assert needing == {name for name in ADMINS | OPERATORS if not name.startswith("list_")}
+    assert needing == {
+        name for name in ADMINS | OPERATORS if not name.startswith(("list_", "get_"))
+    }
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -80,7 +92,7 @@ async def test_over_mcp(bearers, role):
             assert refusal.value.payload["code"] == "unknown_tool"
     assert recognised == ALLOWED[role]
     listed = {tool["name"] for tool in (await bearer.rpc("tools/list"))["result"]["tools"]}
-    assert listed == ALLOWED[role] - UNLISTED
+    assert listed == ALLOWED[role] - UNLISTED - SEALED - {"claim_orchestrator_prekey"}
 
 
 @pytest.mark.parametrize("role", ROLES)

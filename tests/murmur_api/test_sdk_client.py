@@ -87,7 +87,7 @@ async def test_what_the_server_declares(connect):
 async def test_tools_are_declared_plainly_and_briefly(connect):
     async with connect() as agent:
         tools = (await agent.client.list_tools()).tools
-    assert len(tools) == 33
+    assert len(tools) == 34
     assert prompt_bytes(tools) <= 20_000
     for tool in tools:
         hints = tool.annotations

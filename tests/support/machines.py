@@ -117,10 +117,12 @@ class Machine:
         return await eventually(lambda: control.status(self.environment))
 
     @asynccontextmanager
-    async def stdio_agent(self, directory, *arguments, era="legacy", **variables):
+    async def stdio_agent(
+        self, directory, *arguments, era="legacy", program="murmur-mcp", on_form=None, **variables
+    ):
         signals = asyncio.Queue()
         parameters = StdioServerParameters(
-            command=str(PROGRAMS / "murmur-mcp"),
+            command=str(PROGRAMS / program),
             args=list(arguments),
             env={**self.environment, **variables},
             cwd=directory,
@@ -128,7 +130,8 @@ class Machine:
         mode = "auto" if era == MODERN else era
         with (self.home / "stdio.log").open("a") as log:
             transport = stdio_client(parameters, errlog=log)
-            async with Client(transport, mode=mode, message_handler=signals.put) as client:
+            handlers = {"message_handler": signals.put, "elicitation_callback": on_form}
+            async with Client(transport, mode=mode, **handlers) as client:
                 assert (client.protocol_version == MODERN) == (era == MODERN)
                 yield SdkAgent(client, signals)
 

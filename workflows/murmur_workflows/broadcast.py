@@ -1,6 +1,7 @@
-"""Delivers what a broadcast's request left undelivered."""
+"""Delivers what a broadcast's request left undelivered, or holds an encrypted one's deadline."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from temporalio import workflow
 
@@ -23,6 +24,9 @@ class Broadcast:
             workflow.set_current_details(self._details())
             if not status.pending:
                 return status
+            if status.sleep_milliseconds:
+                pause = timedelta(milliseconds=status.sleep_milliseconds)
+                await workflow.sleep(pause, summary="Until the deadline for the commit")
         workflow.continue_as_new(replace(delivery, so_far=self._status))
 
     @workflow.query(name=contracts.STATUS)
@@ -31,5 +35,5 @@ class Broadcast:
 
     def _details(self) -> str:
         if self._status.recipients is None:
-            return "The broadcast has expired."
+            return "The broadcast has expired, or was released without a commit."
         return f"{self._status.pending} of {self._status.recipients} recipients are still waiting."

@@ -25,11 +25,12 @@ from murmur_api.mcp.connections import (
     Preferences,
     preferences_of,
 )
-from murmur_api.mcp.consent import Elicitation, has_forms, input_required, take_answer
+from murmur_api.mcp.consent import Elicitation, take_answer
 from murmur_api.mcp.eras import is_modern, protocol_of
 from murmur_api.mcp.facts import note_message, note_reply
 from murmur_api.refusals import Overloaded, Refusal
 from murmur_mcp.dispatch import Dispatcher, Reply
+from murmur_mcp.forms import has_forms, input_required
 from murmur_mcp.messages import Message, parse
 from murmur_mcp.server import MurmurServer
 from murmur_mcp.subscriptions import relay

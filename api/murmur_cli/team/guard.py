@@ -11,6 +11,7 @@ from cyclopts import App
 
 from murmur.errors import MurmurError, Unavailable
 from murmur.reservations.models import MOST_FILES, Checked, PathConflict
+from murmur.tenancy.stages import E2eeRequired
 from murmur_cli.printable import printable
 from murmur_cli.team.desk import Desk, open_desk
 from murmur_cli.team.flags import COMMON, Common, Switch
@@ -111,6 +112,9 @@ async def check(
             files = Git(around).pushed(sys.stdin.read()) if pre_push else Git(around).staged()
         conflicts = await _conflicts(files, flags) if files else []
     except MurmurError as error:
+        if error.payload()["code"] == E2eeRequired.code:
+            # Such a tenant has no reservations.
+            return
         stops = fail_closed and mode != "warn"
         then = "It fails closed; MURMUR_GUARD_BYPASS=1 skips it." if stops else "Going on."
         _tell(f"Warning: the guard could not check. {error} {then}")

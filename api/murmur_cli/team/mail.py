@@ -108,6 +108,7 @@ async def inbox(
     target: str = ME,
     *,
     read_too: Annotated[Switch, Parameter(name="--all")] = False,
+    mark_read: Switch = False,
     flags: Common = COMMON,
 ) -> None:
     """Show an agent's unread mail. Only your own, `me`, is marked read.
@@ -118,10 +119,13 @@ async def inbox(
         An id, a label, project:label or me.
     read_too
         Mail that has been read too.
+    mark_read
+        Mark it read, as for an agent that can no longer read plaintext.
     """
     async with open_desk(flags) as desk:
         agent = await desk.agent(target)
-        messages = await _messages(desk, agent, unread_only=not read_too, marks=target == ME)
+        marks = mark_read or target == ME
+        messages = await _messages(desk, agent, unread_only=not read_too, marks=marks)
     if flags.json:
         say_json({"agent_id": agent.agent_id, "messages": [m.model_dump() for m in messages]})
         return

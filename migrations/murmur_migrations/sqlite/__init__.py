@@ -1,40 +1,50 @@
-"""SQLite's schema steps: the SQL files here, in order. `user_version` counts those applied."""
+"""SQLite's schema steps: a folder's SQL files, in order. `user_version` counts those applied."""
 
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-# "MURM", which tells our files from other programs'.
-APPLICATION_ID = 0x4D55524D
 OLDEST_SQLITE = (3, 37)
+
+
+@dataclass(frozen=True)
+class Schema:
+    folder: Path
+    # Four letters, which tell our files from each other and from other programs'.
+    application_id: int
+
+
+STORE = Schema(Path(__file__).parent, int.from_bytes(b"MURM"))
+VAULT = Schema(Path(__file__).with_name("vault"), int.from_bytes(b"MURV"))
 
 
 class UnusableFile(Exception):
     """The file was left as it was, and the message says why."""
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: sqlite3.Connection, schema: Schema = STORE) -> None:
     """Apply the missing steps, all or none. Several processes may do so at once."""
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise UnusableFile(f"Python has SQLite {sqlite3.sqlite_version}; 3.37 or later is needed")
-    steps = sorted(Path(__file__).parent.glob("*.sql"))
-    if _applied(connection, len(steps)) == len(steps):
+    steps = sorted(schema.folder.glob("*.sql"))
+    if _applied(connection, schema, len(steps)) == len(steps):
         return
     connection.execute("BEGIN IMMEDIATE")
     with connection:
-        for step in steps[_applied(connection, len(steps)) :]:
+        for step in steps[_applied(connection, schema, len(steps)) :]:
             for statement in _statements(step.read_text(encoding="utf-8")):
                 connection.execute(statement)
-        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA application_id = {schema.application_id}")
         connection.execute(f"PRAGMA user_version = {len(steps)}")
 
 
-def _applied(connection: sqlite3.Connection, known: int) -> int:
+def _applied(connection: sqlite3.Connection, schema: Schema, known: int) -> int:
     application, version, objects = connection.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if application != APPLICATION_ID and (objects or version):
+    if application != schema.application_id and (objects or version):
         raise UnusableFile(
             "it is another program's database or an unreleased Murmur's, so move it aside or "
             "choose another path"

@@ -6,4 +6,4 @@ WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 -- name: unread_count
 SELECT count(*) FROM messages
 WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
-  AND read_at IS NULL AND expires_at > :now;
+  AND read_at IS NULL AND expires_at > :now AND (entry_kind = 'sealed' OR NOT :is_sealed);

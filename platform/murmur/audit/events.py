@@ -42,6 +42,7 @@ async def record(
     actor: Principal | None,
     action: str,
     target: tuple[str, str],
+    /,
     **metadata: JsonValue,
 ) -> None:
     """The target is a kind and an id. A workflow has no actor."""

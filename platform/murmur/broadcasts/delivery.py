@@ -33,7 +33,7 @@ async def deliver_batch(tx: Transaction, broadcast_id: str, most: int) -> Progre
         return None
     batch = await tx.column(str, SQL.next_batch, broadcast_id=broadcast_id, most=most)
     if batch:
-        await tx.column(str, SQL.lock_inboxes, agent_ids=batch)
+        await lock_inboxes(tx, batch)
         await tx.run(SQL.take_sequences, agent_ids=batch, bytes=broadcast.content_bytes)
         await tx.run(SQL.deliver, broadcast_id=broadcast_id, agent_ids=batch)
         await tx.run(SQL.strike_off, broadcast_id=broadcast_id, agent_ids=batch)
@@ -47,3 +47,7 @@ async def deliver_batch(tx: Transaction, broadcast_id: str, most: int) -> Progre
         completed_at=None if pending else tx.now,
     )
     return Progress(broadcast.recipient_count, pending)
+
+
+async def lock_inboxes(tx: Transaction, agent_ids: list[str]) -> None:
+    await tx.column(str, SQL.lock_inboxes, agent_ids=agent_ids)

@@ -18,6 +18,9 @@ class Audience(Arguments):
     role: Slug | None = None
     include_idle: bool | None = None
 
+    def given(self) -> "GivenAudience":
+        return GivenAudience(**dict(self))
+
 
 class GivenAudience(Result):
     repository: str | None = Field(default=None, exclude_if=is_absent)

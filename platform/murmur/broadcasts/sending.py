@@ -1,15 +1,16 @@
 """Sending to many: the request freezes the audience and delivers the first batch."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from uuid import uuid4
 
 from murmur.agents import sessions
 from murmur.agents.identity import Identity, acting_as
 from murmur.broadcasts.delivery import deliver_batch
-from murmur.broadcasts.models import Broadcast, BroadcastMessage, GivenAudience
+from murmur.broadcasts.models import Audience, Broadcast, BroadcastMessage, GivenAudience
 from murmur.clock import DAY, in_units, iso
 from murmur.errors import IdempotencyConflict
 from murmur.inbox.delivery import expiry
+from murmur.inbox.messages import Mailbox
 from murmur.inbox.models import Intent
 from murmur.outbox.entries import Priority, enqueue
 from murmur.quotas import Quota, Usage
@@ -48,7 +49,7 @@ class _Stored:
         audience = GivenAudience.model_validate_json(self.audience)
         return (
             sender.was_own(self.sender_generation)
-            and audience.filters() == GivenAudience(**dict(request.audience)).filters()
+            and audience.filters() == request.audience.given().filters()
             and (self.subject, self.ref, self.intent) == request.heading
             and self.content == request.content
             and context.is_of(self)
@@ -91,6 +92,11 @@ async def broadcast_message(call: Call, request: BroadcastMessage) -> Broadcast:
             await enqueue(tx, "broadcast", broadcast_id, priority)
         stored = await tx.one(_Stored, SQL.load, broadcast_id=broadcast_id)
         return stored.result(call.settings, duplicate=False)
+
+
+async def audience_of(tx: Transaction, sender_id: str, audience: Audience) -> list[Mailbox]:
+    """Sorted, and without the sender."""
+    return await tx.rows(Mailbox, SQL.audience, sender_id=sender_id, **audience.given().filters())
 
 
 async def _earlier(tx: Transaction, sender: Identity, key: str | None) -> _Stored | None:
@@ -139,9 +145,10 @@ async def _freeze_audience(
     tx: Transaction, call: Call, request: BroadcastMessage, broadcast_id: str
 ) -> int:
     """Returns how many it holds. The quota must have room for all of them."""
-    filters = GivenAudience(**dict(request.audience)).filters()
-    recipients = await tx.run(SQL.freeze_audience, broadcast_id=broadcast_id, **filters)
-    if recipients:
+    mailboxes = await audience_of(tx, request.sender_id, request.audience)
+    if recipients := len(mailboxes):
         await call.service.meter.admit(tx, Usage.of(request.content) * recipients)
+        frozen = ({"broadcast_id": broadcast_id, **asdict(each)} for each in mailboxes)
+        await tx.run_each(SQL.freeze_recipient, frozen)
         await tx.run(SQL.await_delivery, broadcast_id=broadcast_id, recipients=recipients)
     return recipients

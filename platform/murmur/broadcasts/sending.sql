@@ -30,11 +30,9 @@ INSERT INTO broadcasts (
     :repository, :branch, :client, 0, 0, :now, :expires_at, :now
 );
 
--- name: freeze_audience
-INSERT INTO pending_deliveries (tenant_id, broadcast_id, agent_id, generation)
-SELECT b.tenant_id, b.broadcast_id, a.agent_id, a.generation
-FROM broadcasts b JOIN agents a ON a.tenant_id = b.tenant_id AND a.agent_id <> b.sender_id
-WHERE b.tenant_id = :tenant_id AND b.broadcast_id = :broadcast_id AND a.closed_at IS NULL
+-- name: audience
+SELECT agent_id, generation FROM agents a
+WHERE tenant_id = :tenant_id AND agent_id <> :sender_id AND closed_at IS NULL
   AND (a.repository = :repository OR :repository IS NULL)
   AND (a.machine = :machine OR :machine IS NULL)
   AND (a.project = :project OR :project IS NULL) AND (a.role = :role OR :role IS NULL)
@@ -42,7 +40,12 @@ WHERE b.tenant_id = :tenant_id AND b.broadcast_id = :broadcast_id AND a.closed_a
   AND (:include_idle OR EXISTS (
       SELECT 1 FROM sessions s
       WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
-        AND s.ended_at IS NULL AND s.expires_at > :now));
+        AND s.ended_at IS NULL AND s.expires_at > :now))
+ORDER BY agent_id;
+
+-- name: freeze_recipient
+INSERT INTO pending_deliveries (tenant_id, broadcast_id, agent_id, generation)
+VALUES (:tenant_id, :broadcast_id, :agent_id, :generation);
 
 -- name: await_delivery
 UPDATE broadcasts

@@ -1,12 +1,11 @@
 """Pending approvals. They are rows, since the answer may reach any replica."""
 
-from dataclasses import dataclass
 from uuid import uuid4
 
 from piccolo.custom_types import Combinable
 
 from murmur.clock import SECOND
-from murmur.consent.prompts import NotApproved, Offer, Prompt
+from murmur.consent.prompts import Approval, Offer, Prompt, PromptPending, check_approval
 from murmur.ids import id_or_nil
 from murmur.storage import control
 from murmur.storage.transaction import Transaction
@@ -20,13 +19,6 @@ MOST_PER_CREDENTIAL = 64
 POLL_SECONDS = 1
 
 
-@dataclass(frozen=True, slots=True)
-class _Stored:
-    request_digest: str
-    expires_at: int
-    accepted: bool | None
-
-
 _STORED = (Approvals.request_digest, Approvals.expires_at, Approvals.accepted)
 
 
@@ -38,15 +30,8 @@ async def spend(call: Call, prompt: Prompt, approval_id: str, *, is_accepted: bo
     """Any attempt uses the approval up. It returns only if the call may proceed."""
     async with call.transaction() as tx:
         taking = Approvals.delete().where(_own(call, approval_id)).returning(*_STORED)
-        stored = await control.first(tx, _Stored, taking)
-    if stored is None:
-        raise NotApproved("That approval is unknown, used, expired or another credential's.")
-    if stored.expires_at <= tx.now:
-        raise NotApproved(f"No approval came within {call.settings.approval_seconds} s.")
-    if not is_accepted:
-        raise NotApproved(f"{prompt.operation} was not approved.")
-    if stored.request_digest != prompt.request_digest:
-        raise NotApproved("That approval was for another tool or other arguments.")
+        stored = await control.first(tx, Approval, taking)
+    check_approval(prompt, stored, tx.now, call.settings, is_accepted=is_accepted)
 
 
 async def record_answer(call: Call, approval_id: str, *, is_accepted: bool) -> None:
@@ -72,7 +57,7 @@ async def await_answer(call: Call, approval_id: str) -> bool | None:
         watch.follow(_topic(approval_id))
         while True:
             async with call.transaction() as tx:
-                stored = await control.first(tx, _Stored, reading)
+                stored = await control.first(tx, Approval, reading)
             if stored is None or stored.expires_at <= tx.now or watch.ended:
                 return None
             if stored.accepted is not None:
@@ -109,10 +94,7 @@ async def _make_room(tx: Transaction, call: Call) -> None:
     if call.connection_id is not None:
         pending = Approvals.count().where(Approvals.connection_id == call.connection_id)
         if await control.number(tx, pending):
-            raise NotApproved(
-                "Another prompt of this session awaits its answer.",
-                f"Answer it, or wait {call.settings.approval_seconds} s.",
-            )
+            raise PromptPending(call.settings)
 
 
 def _own(call: Call, approval_id: str) -> Combinable:

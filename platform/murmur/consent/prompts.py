@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from murmur.errors import MurmurError
+from murmur.settings import Settings
 from murmur.tenancy.principal import Principal
 from murmur.tools.arguments import Arguments
 
@@ -26,12 +27,9 @@ class Prompt:
         compact = json.dumps(request, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
         digest = hashlib.sha256(compact.encode(errors="surrogatepass")).hexdigest()
         arguments = understood.model_dump_json(indent=2, exclude_none=True)
-        authority: str = principal.role
-        if principal.role != "operator":
-            authority = f"{principal.role} of tenant {principal.tenant_id}"
         lines = [
             f"Approve {tool}? Only a person may answer this.",
-            f"Authority: {authority}, key {principal.key_id}",
+            f"Authority: {_authority(principal)}",
             f"Arguments: {visible(arguments)}",
         ]
         return cls(tool, "\n".join(lines), digest)
@@ -68,10 +66,40 @@ class NotApproved(MurmurError):
         super().__init__(f"{cause} Nothing was changed. {remedy}")
 
 
+class PromptPending(NotApproved):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(
+            "Another prompt of this session awaits its answer.",
+            f"Answer it, or wait {settings.approval_seconds} s.",
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """An offer, as it is kept until it is spent."""
+
+    request_digest: str
+    expires_at: int
+    accepted: bool | None = None
+
+
+def check_approval(
+    prompt: Prompt, spent: Approval | None, now: int, settings: Settings, *, is_accepted: bool
+) -> None:
+    if spent is None:
+        raise NotApproved("That approval is unknown, used, expired or another credential's.")
+    if spent.expires_at <= now:
+        raise NotApproved(f"No approval came within {settings.approval_seconds} s.")
+    if not is_accepted:
+        raise NotApproved(f"{prompt.operation} was not approved.")
+    if spent.request_digest != prompt.request_digest:
+        raise NotApproved("That approval was for another tool or other arguments.")
+
+
 async def nobody_to_ask(prompt: Prompt) -> None:
     raise NotApproved(
         f"{prompt.operation} needs a person's approval, and this client cannot show them a form.",
-        "Use a host with MCP form elicitation, or run `murmur admin` in a terminal.",
+        "Use a host with MCP form elicitation, or a terminal: `murmur admin`, `murmur e2ee`.",
     )
 
 
@@ -80,3 +108,10 @@ def visible(text: str) -> str:
     return "".join(
         letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text
     )
+
+
+def _authority(principal: Principal) -> str:
+    if not principal.key_id:
+        return "this machine's own keys"
+    whose = "" if principal.role == "operator" else f" of tenant {principal.tenant_id}"
+    return f"{principal.role}{whose}, key {principal.key_id}"

@@ -11,7 +11,13 @@ from murmur.tools.results import Result
 from murmur.version import __version__
 
 Topic = Literal[
-    "installation", "hooks", "features", "orchestration", "organizations", "troubleshooting"
+    "installation",
+    "hooks",
+    "features",
+    "encryption",
+    "orchestration",
+    "organizations",
+    "troubleshooting",
 ]
 
 WHEEL_NAME = f"murmur_platform-{__version__}-py3-none-any.whl"
@@ -35,7 +41,7 @@ class SetupGuide(Result):
 async def get_setup_guide(call: Call, request: GetSetupGuide) -> SetupGuide:
     return SetupGuide(
         version=__version__,
-        available_tools=sorted(tool.name for tool in call.service.registry.listed(call)),
+        available_tools=sorted(tool.name for tool in await call.service.registry.listed(call)),
         sections=[
             Section(topic=topic, instructions=topic_text(topic, call.origin))
             for topic in get_args(Topic)

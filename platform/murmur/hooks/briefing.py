@@ -10,6 +10,7 @@ from murmur.hooks.peeking import SQL, peek
 from murmur.orchestrators.asking import applicable_policy, takes_questions
 from murmur.reservations.checking import record_edits
 from murmur.storage.transaction import Transaction
+from murmur.tenancy.stages import UNTIL_BLOCKED, Stage
 from murmur.tools.call import Call
 from murmur.whispers.hearing import Ear, hear, listener_at_hook, take_back
 from murmur.whispers.models import Whispers
@@ -31,10 +32,11 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             agent = await require(tx, request.agent_id)
         if request.event == "prompt":
             await sessions.set_wakeable(tx, agent, 0)
-        if request.edited and agent.repository:
+        takes_plaintext = tx.stage in UNTIL_BLOCKED
+        if request.edited and agent.repository and takes_plaintext:
             await record_edits(tx, call, agent.agent_id, agent.repository, request.edited)
         notices = 0
-        if is_start and agent.repository:
+        if is_start and agent.repository and takes_plaintext:
             notices = await tx.number(
                 SQL.open_notices, repository=agent.repository, most=NOTICES_COUNTED
             )
@@ -44,7 +46,9 @@ async def hook_event(call: Call, request: HookEvent) -> Briefing:
             open_notices=notices,
             authority=agent.authority,
             orchestrator_id=await _orchestrator_id(tx, call) if is_start else None,
-            heard=await _whispers(tx, agent, request),
+            heard=await _whispers(tx, agent, request) if takes_plaintext else Whispers(),
+            e2ee_state=tx.stage.state,
+            needs_keys=tx.stage is not Stage.OFF and not await _has_keys(tx, agent),
         )
 
 
@@ -70,6 +74,10 @@ async def _whispers(tx: Transaction, agent: Identity, request: HookEvent) -> Whi
     await take_back(tx, agent.agent_id, request.lost_batches)
     ear = Ear(agent.agent_id, agent.repository)
     return await hear(tx, ear, listener, may_nudge=True, batch_key=request.batch_key)
+
+
+async def _has_keys(tx: Transaction, agent: Identity) -> bool:
+    return await tx.value(bool, SQL.has_keys, agent_id=agent.agent_id, generation=agent.generation)
 
 
 async def _orchestrator_id(tx: Transaction, call: Call) -> str | None:

@@ -5,6 +5,7 @@ SELECT sender_id, sender_authority, count(*) AS messages, max(sequence) AS newes
 FROM messages
 WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation
   AND read_at IS NULL AND expires_at > :now AND sequence <= :version
+  AND (entry_kind = 'sealed' OR NOT :is_sealed)
 GROUP BY sender_id, sender_authority
 ORDER BY newest DESC;
 
@@ -15,6 +16,11 @@ SELECT count(*) FROM (
       AND outcome IS NULL AND expires_at > :now
     LIMIT :most
 ) AS counted;
+
+-- name: has_keys
+-- PostgreSQL only.
+SELECT EXISTS (SELECT FROM key_bundles WHERE tenant_id = :tenant_id AND agent_id = :agent_id
+                                         AND generation = :generation AND expires_at > :now);
 
 -- name: flags
 -- Only of the agents whose mail the credential may read.
@@ -30,6 +36,7 @@ JOIN inboxes i ON i.tenant_id = a.tenant_id AND i.agent_id = a.agent_id
 LEFT JOIN messages m ON m.recipient_id = a.agent_id AND m.tenant_id = a.tenant_id
                     AND m.recipient_generation = a.generation
                     AND m.read_at IS NULL AND m.expires_at > :now
+                    AND (m.entry_kind = 'sealed' OR NOT :is_sealed)
 WHERE a.tenant_id = :tenant_id AND a.agent_id = ANY(:agent_ids)
   AND (:sees_all OR (a.owner_id = :owner_id AND a.authority = :authority
                      AND (a.agent_id = :viewer_id OR :viewer_id IS NULL)))

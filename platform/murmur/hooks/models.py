@@ -7,6 +7,7 @@ from pydantic import Field
 from murmur.agents.models import EndSession, RegisterAgent, State
 from murmur.reservations.models import Files
 from murmur.tenancy.principal import Authority
+from murmur.tenancy.stages import E2eeState
 from murmur.tools.arguments import Arguments
 from murmur.tools.fields import AgentId, SequenceNumber, SessionKey, ShortText
 from murmur.tools.results import Result
@@ -56,6 +57,9 @@ class Briefing(Result):
     # At a session's start, the orchestrator that serves the credential.
     orchestrator_id: str | None = None
     heard: Whispers = Field(default_factory=Whispers)
+    e2ee_state: E2eeState = "off"
+    # Its tenant wants keys, and it has published none for this generation.
+    needs_keys: bool = False
 
 
 class WatchInbox(Arguments):

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from murmur.clock import iso, iso_or_none
-from murmur.inbox.models import HistoryMessage, Intent, MessageKind
+from murmur.inbox.models import GetMessages, HistoryMessage, Intent, MessageKind, WaitForMessages
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.principal import Authority
@@ -12,6 +13,8 @@ from murmur.tools.context import RecordedContext
 from murmur.tools.pages import fitting, record_cost
 
 SQL = Statements(__file__, "messages.sql")
+
+WAIT_PAGE = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,17 @@ class Selection:
     unread_only: bool
     after_sequence: int = 0
     thread_id: str | None = None
+
+    @classmethod
+    def of(cls, request: GetMessages) -> Self:
+        unread_only = request.unread_only
+        if unread_only is None:
+            unread_only = request.after_sequence is None and request.thread_id is None
+        return cls(request.limit, unread_only, request.after_sequence or 0, request.thread_id)
+
+    @classmethod
+    def awaited_by(cls, request: WaitForMessages) -> Self:
+        return cls(WAIT_PAGE, request.after_sequence is None, request.after_sequence or 0)
 
 
 @dataclass(frozen=True, slots=True)

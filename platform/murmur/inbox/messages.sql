@@ -14,6 +14,7 @@ LEFT JOIN (
         WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
           AND recipient_generation = :generation AND sequence > :after_sequence
           AND expires_at > :now AND (thread_id = :thread_id OR :thread_id IS NULL)
+          AND (entry_kind = 'sealed' OR NOT :is_sealed)
           AND read_at IS NULL
         ORDER BY sequence LIMIT :most_unread
     ) AS unread
@@ -23,6 +24,7 @@ LEFT JOIN (
         WHERE recipient_id = :agent_id AND tenant_id = :tenant_id
           AND recipient_generation = :generation AND sequence > :after_sequence
           AND expires_at > :now AND (thread_id = :thread_id OR :thread_id IS NULL)
+          AND (entry_kind = 'sealed' OR NOT :is_sealed)
         ORDER BY sequence LIMIT :most_of_all
     ) AS everything
 ) AS page ON true

@@ -1,6 +1,8 @@
 """Reading mail. Only `get_messages`, `wait_for_messages` and `mark_messages_read` consume it."""
 
 import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeVar
 
 from murmur.agents.errors import EarlierOwner
 from murmur.agents.identity import Identity, acting_as, require
@@ -18,49 +20,60 @@ from murmur.inbox.models import (
     WaitForMessages,
 )
 from murmur.storage.transaction import Transaction
+from murmur.tenancy.stages import UNTIL_ENFORCED, require_stage
 from murmur.tools.call import Call
 
-WAIT_PAGE = 100
 SNAPSHOT_PAGE = 500
 
 
+class _Page(Protocol):
+    @property
+    def messages(self) -> Sequence[object]: ...
+
+
+P = TypeVar("P", bound=_Page)
+
+
 async def get_messages(call: Call, request: GetMessages) -> MessagePage:
-    unread_only = request.unread_only
-    if unread_only is None:
-        unread_only = request.after_sequence is None and request.thread_id is None
-    selection = Selection(
-        request.limit, unread_only, request.after_sequence or 0, request.thread_id
-    )
     async with call.transaction() as tx:
-        reader = await _reader(tx, call, request.agent_id, request.session_key)
-        return await _take(tx, reader, selection)
+        reader = await reading_as(tx, call, request.agent_id, request.session_key)
+        return await _take(tx, reader, Selection.of(request))
 
 
 async def wait_for_messages(call: Call, request: WaitForMessages) -> Awaited:
-    """Holds no connection while it waits."""
-    selection = Selection(WAIT_PAGE, request.after_sequence is None, request.after_sequence or 0)
+    page = await await_page(call, request, _take)
+    return Awaited(
+        agent_id=page.agent_id,
+        messages=page.messages,
+        timed_out=not page.messages,
+        has_more=page.has_more,
+    )
+
+
+async def await_page(
+    call: Call,
+    request: WaitForMessages,
+    read: Callable[[Transaction, Identity, Selection], Awaitable[P]],
+) -> P:
+    """The first page with mail, or an empty one at the end. It holds no connection meanwhile."""
+    selection = Selection.awaited_by(request)
     deadline = time.monotonic() + min(request.timeout_seconds, call.settings.max_wait_seconds)
     with call.service.store.signals.watch(call.access) as watch:
         while True:
             async with call.transaction() as tx:
-                reader = await _reader(tx, call, request.agent_id, request.session_key)
+                reader = await reading_as(tx, call, request.agent_id, request.session_key)
                 # Before the read, or mail that commits between the two would signal nobody.
                 watch.follow(reader.identity_id, reader.last_sequence)
-                page = await _take(tx, reader, selection)
+                page = await read(tx, reader, selection)
             remaining = deadline - time.monotonic()
             if page.messages or remaining <= 0 or watch.ended:
-                return Awaited(
-                    agent_id=page.agent_id,
-                    messages=page.messages,
-                    timed_out=not page.messages,
-                    has_more=page.has_more,
-                )
+                return page
             await watch.changes(remaining)
 
 
 async def mark_messages_read(call: Call, request: MarkMessagesRead) -> Marked:
     async with call.transaction() as tx:
-        reader = await _reader(tx, call, request.agent_id, request.session_key)
+        reader = await reading_as(tx, call, request.agent_id, request.session_key)
         mailbox = Mailbox(reader.agent_id, reader.generation)
         matches = await sequences_of(tx, mailbox, request.message_ids)
         await mark_read(tx, mailbox, matches)
@@ -92,6 +105,7 @@ async def get_message_history(call: Call, request: GetMessageHistory) -> History
 async def inbox_snapshot(call: Call, agent_id: str) -> MessagePage:
     """The inbox resource: the oldest unread mail, which stays unread."""
     async with call.transaction() as tx:
+        require_stage(tx.stage, UNTIL_ENFORCED)
         reader = await acting_as(tx, call.principal, agent_id)
         mailbox = Mailbox(agent_id, reader.generation)
         page = await outline(tx, mailbox, Selection(SNAPSHOT_PAGE, unread_only=True))
@@ -103,7 +117,9 @@ async def inbox_snapshot(call: Call, agent_id: str) -> MessagePage:
         )
 
 
-async def _reader(tx: Transaction, call: Call, agent_id: str, session_key: str | None) -> Identity:
+async def reading_as(
+    tx: Transaction, call: Call, agent_id: str, session_key: str | None
+) -> Identity:
     reader = await acting_as(tx, call.principal, agent_id)
     await keep_alive(tx, call.settings, reader, session_key)
     return reader

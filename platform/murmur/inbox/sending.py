@@ -34,7 +34,7 @@ class _Postmark:
 
 
 @dataclass(frozen=True, slots=True)
-class _Earlier:
+class Earlier:
     """The message that already carries the key."""
 
     recipient_id: str
@@ -74,16 +74,13 @@ async def send_in(
     sender = await acting_as(tx, call.principal, request.sender_id)
     context = complete_context(request.context, call.context, sender)
     key = request.idempotency_key
-    earlier = await tx.first(_Earlier, SQL.with_key, sender_id=sender.agent_id, key=key)
-    if earlier and earlier.expires_at > tx.now:
+    if earlier := await sent_with_key(tx, sender.agent_id, key):
         return await _repeat(tx, call, request, sender, context, earlier, policy_id)
 
     await sessions.renew(tx, call.settings, sender, request.session_key)
     call.service.store.require_room()
     size = Usage.of(request.content)
     await call.service.meter.admit(tx, size)
-    if earlier:
-        await tx.run(SQL.free_key, sender_id=sender.agent_id, key=key)
     recipient = await _take_sequence(tx, request.recipient_id, sender.project, size)
     recipient.require_open()
 
@@ -115,6 +112,15 @@ async def send_in(
     return _sent(call, message, recipient.state, recipient.last_seen_at)
 
 
+async def sent_with_key(tx: Transaction, sender_id: str, key: str | None) -> Earlier | None:
+    """With None, the key is free for a new message."""
+    earlier = await tx.first(Earlier, SQL.with_key, sender_id=sender_id, key=key)
+    if earlier is None or earlier.expires_at > tx.now:
+        return earlier
+    await tx.run(SQL.free_key, sender_id=sender_id, key=key)
+    return None
+
+
 async def _take_sequence(tx: Transaction, target: str, project: str, size: Usage) -> Identity:
     """The recipient, read under its inbox's lock. An exact id needs no resolving."""
     if not await tx.run(SQL.take_sequence, agent_id=target, bytes=size.bytes):
@@ -129,7 +135,7 @@ async def _repeat(
     request: SendMessage,
     sender: Identity,
     context: RecordedContext,
-    earlier: _Earlier,
+    earlier: Earlier,
     policy_id: str | None,
 ) -> Sent:
     mailbox = Mailbox(earlier.recipient_id, earlier.recipient_generation)

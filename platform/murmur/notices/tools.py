@@ -3,6 +3,7 @@
 from murmur.notices.listing import list_notices
 from murmur.notices.posting import post_notice
 from murmur.notices.settling import resolve_notice, withdraw_notice
+from murmur.tenancy.stages import UNTIL_BLOCKED, UNTIL_ENFORCED
 from murmur.tools.tool import Tool, Trait
 
 NOTICE_TOOLS = [
@@ -10,8 +11,26 @@ NOTICE_TOOLS = [
         post_notice,
         "Post notice",
         "Leave a standing note for whoever works in the repository, now or later. It mails nobody.",
+        stages=UNTIL_BLOCKED,
     ),
-    Tool.of(list_notices, "List notices", "The repository's notices; open ones by default."),
-    Tool.of(resolve_notice, "Resolve notice", "Mark any notice as dealt with.", Trait.IDEMPOTENT),
-    Tool.of(withdraw_notice, "Withdraw notice", "Take back your own notice.", Trait.IDEMPOTENT),
+    Tool.of(
+        list_notices,
+        "List notices",
+        "The repository's notices; open ones by default.",
+        stages=UNTIL_ENFORCED,
+    ),
+    Tool.of(
+        resolve_notice,
+        "Resolve notice",
+        "Mark any notice as dealt with.",
+        Trait.IDEMPOTENT,
+        stages=UNTIL_BLOCKED,
+    ),
+    Tool.of(
+        withdraw_notice,
+        "Withdraw notice",
+        "Take back your own notice.",
+        Trait.IDEMPOTENT,
+        stages=UNTIL_BLOCKED,
+    ),
 ]

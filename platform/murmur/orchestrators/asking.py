@@ -59,7 +59,7 @@ async def ask_orchestrator(call: Call, request: AskOrchestrator) -> Asked:
             sender_id=request.sender_id,
             key=request.idempotency_key,
         )
-        orchestrator = earlier or (await _held_policy(tx, call.principal)).for_peers()
+        orchestrator = earlier or (await held_policy(tx, call.principal)).for_peers()
         question = SendMessage(recipient_id=orchestrator.agent_id, **dict(request))
         sent = await send_in(tx, call, question, orchestrator.policy_id)
     return Asked(
@@ -102,7 +102,7 @@ async def takes_questions(tx: Transaction, policy: Policy) -> bool:
     return agent is not None and agent.state != "closed"
 
 
-async def _held_policy(tx: Transaction, principal: Principal) -> Policy:
+async def held_policy(tx: Transaction, principal: Principal) -> Policy:
     """Locked apart from the choice, or a rotation under way would let a lesser policy win."""
     policy = await applicable_policy(tx, principal)
     if policy is None:

@@ -9,7 +9,7 @@ from murmur.storage.transaction import Transaction
 
 SQL = Statements(__file__, "outbox.sql")
 
-Kind = Literal["broadcast", "lease", "rotation", "signup"]
+Kind = Literal["broadcast", "cutover", "lease", "rotation", "signup"]
 
 
 class Priority(IntEnum):

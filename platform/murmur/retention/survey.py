@@ -14,6 +14,7 @@ _LIFECYCLES: list[tuple[Kind, Statement, Priority]] = [
     ("broadcast", SQL.overdue_broadcasts, Priority.DELIVERY),
     ("rotation", SQL.overdue_rotations, Priority.ADMINISTRATION),
     ("signup", SQL.overdue_signups, Priority.ADMINISTRATION),
+    ("cutover", SQL.overdue_cutovers, Priority.ADMINISTRATION),
 ]
 
 

@@ -1,7 +1,10 @@
 -- name: due_tenants
 SELECT tenant_id FROM due_tenants(
     :now, :sessions_before, :notices_before, :subscribers_before, :overdue_before, :after, :most
-) AS tenant_id;
+) AS tenant_id
+UNION
+SELECT tenant_id FROM due_e2ee_tenants(:now, :overdue_before) AS tenant_id WHERE tenant_id > :after
+ORDER BY tenant_id LIMIT :most;
 
 -- name: overdue_leases
 SELECT identity_id FROM agents a
@@ -26,6 +29,11 @@ ORDER BY expires_at LIMIT :most;
 SELECT tenant_id FROM onboardings
 WHERE tenant_id = :tenant_id AND ends_at <= to_timestamp(CAST(:before AS bigint) / 1e3)
   AND NOT EXISTS (SELECT FROM outbox WHERE subject_id = :tenant_id);
+
+-- name: overdue_cutovers
+SELECT cutover_id FROM cutovers c
+WHERE tenant_id = :tenant_id AND outcome IS NULL AND next_check_at <= :before
+  AND NOT EXISTS (SELECT FROM outbox WHERE subject_id = c.cutover_id);
 
 -- name: delete_expired_grants
 SELECT delete_expired_grants(:now);

@@ -75,8 +75,10 @@ async def _messages(tx: Transaction, settings: Settings) -> _Batch:
     return _Batch(len(deleted), len(deleted))
 
 
-def _expired(statement: Statement) -> _Deleting:
+def _expired(statement: Statement, *, is_hosted: bool = False) -> _Deleting:
     async def delete(tx: Transaction, settings: Settings) -> _Batch:
+        if is_hosted and not tx.has_workflows:
+            return _Batch(0, 0)
         deleted = await tx.run(statement, most=settings.retention_batch_size)
         return _Batch(deleted, deleted)
 
@@ -124,6 +126,8 @@ _KINDS: dict[str, _Deleting] = {
     "edits": _expired(SQL.edits),
     "retries": _expired(SQL.retries),
     "search_entries": _expired(SQL.search_entries),
+    "claims": _expired(SQL.claims, is_hosted=True),
+    "sealed_broadcasts": _expired(SQL.sealed_broadcasts, is_hosted=True),
     "notices": _notices,
     "sessions": _sessions,
     "subscribers": _subscribers,

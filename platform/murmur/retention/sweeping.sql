@@ -60,6 +60,19 @@ WHERE tenant_id = :tenant_id AND place IN (
     WHERE expires_at <= :now AND tenant_id = :tenant_id
     LIMIT :most FOR UPDATE SKIP LOCKED);
 
+-- name: claims
+-- PostgreSQL only, as is the next.
+DELETE FROM claims
+WHERE tenant_id = :tenant_id AND claim_id IN (
+    SELECT claim_id FROM claims WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
+-- name: sealed_broadcasts
+DELETE FROM sealed_broadcasts
+WHERE tenant_id = :tenant_id AND broadcast_id IN (
+    SELECT broadcast_id FROM sealed_broadcasts WHERE expires_at <= :now AND tenant_id = :tenant_id
+    LIMIT :most FOR UPDATE SKIP LOCKED);
+
 -- name: notices
 DELETE FROM notices
 WHERE tenant_id = :tenant_id AND notice_id IN (

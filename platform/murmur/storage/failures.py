@@ -1,5 +1,7 @@
 """PostgreSQL's errors in Murmur's terms."""
 
+from collections.abc import Callable
+
 import asyncpg
 
 from murmur.errors import (
@@ -14,6 +16,7 @@ from murmur.errors import (
     Unauthenticated,
     Unavailable,
 )
+from murmur.tenancy.stages import E2eeRequired, TooEarly
 
 OUTAGES = (
     OSError,
@@ -29,7 +32,12 @@ OUTAGES = (
 _RACES = (asyncpg.UniqueViolationError, asyncpg.TransactionRollbackError)
 
 # What our own SQL functions raise. The first kind has words of its own here.
-_BARE = {"MU400": InvalidCursor, "MU401": Unauthenticated}
+_BARE: dict[str, Callable[[], MurmurError]] = {
+    "MU400": InvalidCursor,
+    "MU401": Unauthenticated,
+    "MU425": TooEarly,
+    "MU426": E2eeRequired,
+}
 _WORDED: dict[str, type[MurmurError]] = {
     "MU404": NotFound,
     "MU409": Conflict,

@@ -17,16 +17,18 @@ from murmur.storage.connecting import Connection, Database
 from murmur.storage.exchange import SignalExchange
 from murmur.storage.failures import OUTAGES, translated
 from murmur.storage.pool import Pool
+from murmur.storage.signals import Closing
 from murmur.storage.statements import Statement, Statements, combined
 from murmur.storage.store import Level, Store, in_background
 from murmur.storage.transaction import Row, Transaction, Value
+from murmur.tenancy.stages import Stage
 
 T = TypeVar("T")
 
 SQL = Statements(__file__, "postgres.sql")
 
 # The oldest schema that this code runs on.
-REQUIRED_SCHEMA = 1
+REQUIRED_SCHEMA = 2
 # Longer than the statement timeout: it catches a server that has stopped answering.
 SILENCE_SECONDS = 12
 REVOCATION_POLL_SECONDS = 0.5
@@ -53,8 +55,7 @@ class PostgresTransaction(Transaction):
         return await self._connection.fetch(statement.postgres, *arguments)
 
     async def _execute(self, statement: Statement, arguments: list[Value]) -> int:
-        status = await self._connection.execute(statement.postgres, *arguments)
-        return int(status.rpartition(" ")[2])
+        return _row_count(await self._connection.execute(statement.postgres, *arguments))
 
     async def _execute_each(self, statement: Statement, rows: list[list[Value]]) -> None:
         await self._connection.executemany(statement.postgres, rows)
@@ -107,7 +108,8 @@ class PostgresStore(Store):
                 with suppress(Unavailable):
                     async with self.single() as tx:
                         dead = await tx.column(bytes, SQL.dead_tokens, token_hashes=list(hashes))
-                    self.signals.end_watches_of(set(dead))
+                        closings = await tx.rows(Closing, SQL.closings)
+                    self.signals.end_watches_of(set(dead), closings)
 
     async def follow_fullness(self) -> None:
         """Polled, since a look by every write would cost more than a late refusal does."""
@@ -124,14 +126,16 @@ class PostgresStore(Store):
     async def _begin(self, access: Access) -> AsyncIterator[Transaction]:
         # Inlining a parsed UUID and hex digits lets both statements share a round trip.
         token = f"decode('{access.token_hash.hex()}', 'hex')" if access.token_hash else "NULL"
-        opening = f"BEGIN; SELECT enter_tenant('{UUID(access.tenant_id)}', {token})"
+        opening = f"BEGIN; SELECT FROM enter_stage('{UUID(access.tenant_id)}', {token})"
         async with self._borrow(access.tenant_id) as connection:
             try:
-                await connection.execute(opening)
+                stage = Stage(_row_count(await connection.execute(opening)))
                 access.confirmed = True
-                yield PostgresTransaction(
+                tx = PostgresTransaction(
                     connection, access.tenant_id, self.clock(), has_workflows=self._has_workflows
                 )
+                tx.stage = stage
+                yield tx
             except TimeoutError:
                 raise
             except Exception:
@@ -244,6 +248,10 @@ async def check_database(database: Database) -> None:
                 "synchronous_commit is off, so a crash could lose acknowledged mail. "
                 f"Run: ALTER ROLE {role.name} SET synchronous_commit = on"
             )
+
+
+def _row_count(status: str) -> int:
+    return int(status.rpartition(" ")[2])
 
 
 async def _roll_back(connection: Connection) -> None:

@@ -8,6 +8,9 @@ SELECT pg_notify(:channel, payload) FROM unnest(CAST(:payloads AS text[])) AS pa
 -- name: dead_tokens
 SELECT token_hash FROM dead_tokens(:token_hashes) AS token_hash;
 
+-- name: closings
+SELECT tenant_id, seconds_ago FROM recent_closings();
+
 -- name: runtime_role
 -- Membership counts: a member can SET ROLE to the privileged one.
 SELECT current_user AS name,

@@ -5,11 +5,21 @@ the database, so polling makes up for a lost signal. A topic without one is a pa
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from murmur.storage.access import Access
+
+
+@dataclass(frozen=True, slots=True)
+class Closing:
+    """A tenant's sessions were closed. An age needs no two clocks to agree."""
+
+    tenant_id: str
+    seconds_ago: float
 
 
 class Watch:
@@ -18,6 +28,7 @@ class Watch:
     def __init__(self, access: Access, followers: dict[str, set["Watch"]]) -> None:
         self.access = access
         self.levels: dict[str, int | None] = {}
+        self.began_at = time.monotonic()
         self.ended = False
         self._followers = followers
         self._fired: set[str] = set()
@@ -96,9 +107,12 @@ class Signals:
     def token_hashes(self) -> set[bytes]:
         return {watch.access.token_hash for watch in self._watches if watch.access.token_hash}
 
-    def end_watches_of(self, token_hashes: Collection[bytes]) -> None:
+    def end_watches_of(self, token_hashes: Collection[bytes], closings: list[Closing]) -> None:
+        now = time.monotonic()
+        closed_at = {each.tenant_id: now - each.seconds_ago for each in closings}
         for watch in self._watches:
-            if watch.access.token_hash in token_hashes:
+            is_closed = watch.began_at < closed_at.get(watch.access.tenant_id, watch.began_at)
+            if is_closed or watch.access.token_hash in token_hashes:
                 watch.end()
 
     def end_watches_by(self, access: Access) -> None:

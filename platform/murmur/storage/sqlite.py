@@ -16,11 +16,12 @@ from murmur.storage.access import Access
 from murmur.storage.statements import Statement, Statements
 from murmur.storage.store import Level, Store, in_background
 from murmur.storage.transaction import Row, Transaction, Value
-from murmur_migrations.sqlite import UnusableFile, migrate
+from murmur_migrations.sqlite import STORE, VAULT, Schema, UnusableFile, migrate
 
 SQL = Statements(__file__, "sqlite.sql")
 
 POLL_SECONDS = 0.2
+EMPTYING_SECONDS = 5
 LOCK_WAIT_SECONDS = 30
 
 
@@ -84,18 +85,41 @@ class SqliteStore(Store):
             with suppress(Unavailable):
                 await self.poll()
 
+    async def keep_emptying_log(self) -> None:
+        while True:
+            await asyncio.sleep(EMPTYING_SECONDS)
+            async with self._turn:
+                with suppress(sqlite3.OperationalError):
+                    self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
 
 @asynccontextmanager
 async def open_sqlite(path: Path, clock: Clock = system_clock) -> AsyncIterator[SqliteStore]:
     """Open the file, creating it owner-only and migrating it as needed."""
-    with closing(_connect(path)) as connection:
-        try:
-            await _when_unlocked(lambda: _prepare(connection))
-        except (sqlite3.DatabaseError, UnusableFile) as error:
-            raise Misconfigured(f"Cannot use {path} as a Murmur store: {error}.") from error
+    async with _opened(path, STORE, "store") as connection:
         store = SqliteStore(connection, clock)
         async with in_background(store.keep_polling):
             yield store
+
+
+@asynccontextmanager
+async def open_vault_file(path: Path, clock: Clock) -> AsyncIterator[SqliteStore]:
+    """What is deleted from it is overwritten, and soon gone from the write-ahead log too."""
+    async with _opened(path, VAULT, "vault") as connection:
+        connection.execute("PRAGMA secure_delete = ON")
+        store = SqliteStore(connection, clock)
+        async with in_background(store.keep_emptying_log):
+            yield store
+
+
+@asynccontextmanager
+async def _opened(path: Path, schema: Schema, noun: str) -> AsyncIterator[sqlite3.Connection]:
+    with closing(_connect(path)) as connection:
+        try:
+            await _when_unlocked(lambda: _prepare(connection, schema))
+        except (sqlite3.DatabaseError, UnusableFile) as error:
+            raise Misconfigured(f"Cannot use {path} as a Murmur {noun}: {error}.") from error
+        yield connection
 
 
 def create_if_missing(path: Path) -> None:
@@ -129,10 +153,10 @@ def _octet_length(text: str) -> int:
     return len(text.encode())
 
 
-def _prepare(connection: sqlite3.Connection) -> None:
+def _prepare(connection: sqlite3.Connection, schema: Schema) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
-    migrate(connection)
+    migrate(connection, schema)
     connection.execute("PRAGMA journal_mode = WAL")
 
 

@@ -14,6 +14,7 @@ from murmur.storage.access import Access
 from murmur.storage.signals import Signals, Watch
 from murmur.storage.statements import Statement
 from murmur.storage.transaction import Transaction, Value
+from murmur.tenancy.stages import ALWAYS, Stages, require_stage
 
 T = TypeVar("T")
 Job = Callable[[], Awaitable[None]]
@@ -42,9 +43,12 @@ class Store(ABC):
             raise ServiceFull
 
     @asynccontextmanager
-    async def transaction(self, access: Access) -> AsyncIterator[Transaction]:
+    async def transaction(
+        self, access: Access, stages: Stages = ALWAYS
+    ) -> AsyncIterator[Transaction]:
         """Commits to disk on leaving, and rolls back on any exception."""
         async with self._begin(access) as transaction:
+            require_stage(transaction.stage, stages)
             yield transaction
         for topic, level in transaction.announcements.items():
             self.publish(topic, level)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Protocol, TypeAlias, TypeVar
 
 from murmur.storage.statements import Statement
+from murmur.tenancy.stages import Stage
 
 T = TypeVar("T")
 
@@ -22,6 +23,7 @@ class Row(Protocol):
 class Transaction(ABC):
     """Runs statements for one tenant at one moment: `:tenant_id` and `:now` are always bound.
 
+    So is `:is_sealed`. It says that an inbox is its sealed mail alone, whatever else is left in it.
     A `shape` is called with a row's columns as keyword arguments.
     """
 
@@ -29,6 +31,8 @@ class Transaction(ABC):
         self.tenant_id = tenant_id
         self.now = now
         self.has_workflows = has_workflows
+        # As the transaction began. Only a server's tenants ever leave the first.
+        self.stage = Stage.OFF
         self.announcements: dict[str, int | None] = {}
 
     async def rows(self, shape: Callable[..., T], statement: Statement, **values: Value) -> list[T]:
@@ -81,7 +85,8 @@ class Transaction(ABC):
         self.announcements[topic] = level
 
     def _bind(self, statement: Statement, values: Mapping[str, Value]) -> list[Value]:
-        bound = {**values, "tenant_id": self.tenant_id, "now": self.now}
+        is_sealed = self.stage is Stage.ENFORCED
+        bound = {**values, "tenant_id": self.tenant_id, "now": self.now, "is_sealed": is_sealed}
         return [bound[name] for name in statement.parameters]
 
     @abstractmethod

@@ -40,7 +40,7 @@ class Subscription:
 async def authorize(call: Call, uris: list[str]) -> list[Subscription]:
     """For a stream that names its inboxes when it opens, and stores nothing."""
     wanted = list(dict.fromkeys(uris))
-    _check_connection_limit(call, len(wanted))
+    check_connection_limit(call, len(wanted))
     async with call.transaction() as tx:
         return [await _subscription(tx, call, uri) for uri in wanted]
 
@@ -50,7 +50,7 @@ async def subscribe(call: Call, connection_id: str, uri: str) -> None:
         subscription = await _subscription(tx, call, uri)
         await _revise(tx, connection_id)
         await tx.run(SQL.subscribe, connection_id=connection_id, **asdict(subscription))
-        _check_connection_limit(call, len(await stored(tx, connection_id)))
+        check_connection_limit(call, len(await stored(tx, connection_id)))
         await _check_tenant_limit(tx, call.settings.max_subscriptions_per_tenant)
 
 
@@ -81,7 +81,7 @@ async def _revise(tx: Transaction, connection_id: str) -> None:
     tx.announce(connection_id, await tx.number(SQL.revise, connection_id=connection_id))
 
 
-def _check_connection_limit(call: Call, count: int) -> None:
+def check_connection_limit(call: Call, count: int) -> None:
     if count > (limit := call.settings.max_subscriptions_per_connection):
         raise TooManySubscriptions("connection", limit)
 

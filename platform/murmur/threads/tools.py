@@ -1,5 +1,6 @@
 """The tools for conversations."""
 
+from murmur.tenancy.stages import UNTIL_BLOCKED, UNTIL_ENFORCED
 from murmur.threads.reading import get_thread, inspect_thread
 from murmur.threads.replying import reply
 from murmur.tools.tool import Tool, Trait
@@ -10,17 +11,20 @@ THREAD_TOOLS = [
         "Reply",
         "Answer a thread or task. Set fyi when no answer is needed.",
         Trait.CORE,
+        stages=UNTIL_BLOCKED,
     ),
     Tool.of(
         get_thread,
         "Get thread",
         "A thread or task, oldest entry first, with who has read each. Marks nothing.",
         Trait.LOOKUP,
+        stages=UNTIL_ENFORCED,
     ),
     Tool.of(
         inspect_thread,
         "Inspect thread",
         "As get_thread, for all the agents whose mail the credential may read.",
         Trait.LOOKUP | Trait.UNLISTED,
+        stages=UNTIL_ENFORCED,
     ),
 ]

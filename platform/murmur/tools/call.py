@@ -9,6 +9,7 @@ from murmur.settings import Settings
 from murmur.storage.access import Access
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.principal import Principal
+from murmur.tenancy.stages import ALWAYS, Stages
 from murmur.tools.context import NO_CONTEXT, Context
 
 
@@ -25,6 +26,8 @@ class Call:
     origin: str | None = None
     # The transport's way of reaching a person. It returns only if they approve.
     ask_person: AskPerson = nobody_to_ask
+    # Those of the tool. Each transaction checks that the tenant is in one of them.
+    stages: Stages = ALWAYS
 
     @property
     def settings(self) -> Settings:
@@ -36,4 +39,4 @@ class Call:
         return f"listing:{self.connection_id or self.principal.lineage_id}"
 
     def transaction(self) -> AbstractAsyncContextManager[Transaction]:
-        return self.service.store.transaction(self.access)
+        return self.service.store.transaction(self.access, self.stages)

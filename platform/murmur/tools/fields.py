@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StringConstraints
 
 LARGEST_INTEGER = 2**53 - 1
+LONGEST_CONTENT = 100_000
 DEFAULT_SESSION = "default"
 
+AGENT_ID = r"^[A-Za-z0-9][A-Za-z0-9._:-]*$"
 _UUID = r"^[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
@@ -31,7 +33,7 @@ def trimmed(longest: int, pattern: str | None = None) -> StringConstraints:
 
 Storable = AfterValidator(_refuse_nul)
 
-AgentId = Annotated[str, trimmed(200, r"^[A-Za-z0-9][A-Za-z0-9._:-]*$")]
+AgentId = Annotated[str, trimmed(200, AGENT_ID)]
 SessionKey = Annotated[str, trimmed(64, _NAME)]
 Machine = Annotated[str, trimmed(200, _NAME)]
 Repository = Annotated[
@@ -43,7 +45,7 @@ Repository = Annotated[
 Branch = Annotated[str, trimmed(500), Storable]
 Client = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]{0,31}$")]
 ShortText = Annotated[str, trimmed(200), Storable]
-Content = Annotated[str, StringConstraints(min_length=1, max_length=100_000), Storable]
+Content = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_CONTENT), Storable]
 Cursor = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 Uuid = Annotated[
     str,

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from murmur.consent.prompts import ApprovalRequired, Prompt
 from murmur.crashes import report_crash
 from murmur.errors import InternalError, MurmurError, Raced, Unauthenticated, excerpt
+from murmur.tenancy.principal import TENANT_ROLES
+from murmur.tenancy.stages import Stage, TooEarly
 from murmur.tools.results import Result
 from murmur.tools.tool import Tool, Trait
 
@@ -23,10 +25,10 @@ RERUNS = 3
 class UnknownTool(MurmurError):
     code = "unknown_tool"
 
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"Unknown tool '{excerpt(name)}'. tools/list names those that this credential may call."
-        )
+    def __init__(
+        self, name: str, remedy: str = "tools/list names those that this credential may call."
+    ) -> None:
+        super().__init__(f"Unknown tool '{excerpt(name)}'. {remedy}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +56,15 @@ class Registry:
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())
 
-    def listed(self, call: "Call") -> list[Tool]:
+    async def listed(self, call: "Call") -> list[Tool]:
+        stage = Stage.OFF
+        if call.principal.role in TENANT_ROLES:
+            async with call.transaction() as tx:
+                stage = tx.stage
         wanted = Trait.CORE if call.core_tools_only else Trait.NONE
         allowed = (tool for tool in self if call.principal.role in tool.roles)
-        return [each for each in allowed if wanted in each.traits and each.is_listed]
+        current = (tool for tool in allowed if stage in tool.stages)
+        return [each for each in current if wanted in each.traits and each.is_listed]
 
     def __contains__(self, name: object) -> bool:
         return name in self._tools
@@ -73,7 +80,11 @@ class Registry:
         if Trait.CONSENT in tool.traits:
             understood = tool.arguments.read(arguments)
             await call.ask_person(Prompt.about(call.principal, name, arguments, understood))
-        return await rerun_when_raced(lambda: tool.run(call, arguments))
+        staged = replace(call, stages=tool.stages)
+        try:
+            return await rerun_when_raced(lambda: tool.run(staged, arguments))
+        except TooEarly as early:
+            raise UnknownTool(name, early.message) from None
 
     async def answer(self, call: "Call", name: str, arguments: object) -> Answer:
         """Raises only what is the transport's to report."""

@@ -1,11 +1,12 @@
 """A tool's one declaration, from which every transport and the reference are drawn."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
 
 from murmur.tenancy.principal import ADMINISTRATORS, OPERATORS, TENANT_ROLES, Role
+from murmur.tenancy.stages import ALWAYS, Stages
 from murmur.tools.arguments import Arguments
 from murmur.tools.results import Result
 
@@ -39,6 +40,7 @@ class Tool:
     description: str
     traits: Trait
     roles: frozenset[Role]
+    stages: Stages
     arguments: type[Arguments]
     result: type[Result]
     run: Callable[["Call", object], Awaitable[Result]]
@@ -60,6 +62,7 @@ class Tool:
         description: str,
         traits: Trait = Trait.NONE,
         roles: frozenset[Role] = TENANT_ROLES,
+        stages: Stages = ALWAYS,
     ) -> Self:
         """The handler gives the tool its name, and its annotations give the schemas."""
         hints = get_type_hints(handler)
@@ -70,7 +73,15 @@ class Tool:
             description=description,
             traits=traits,
             roles=roles,
+            stages=stages,
             arguments=arguments,
             result=hints["return"],
             run=lambda call, given: handler(call, arguments.read(given)),
         )
+
+    def handled_by(self, handler: Callable[["Call", A], Awaitable[Result]]) -> Self:
+        return self.of(handler, self.title, self.description, self.traits, self.roles)
+
+
+def offered(stages: Stages, tools: Iterable[Tool]) -> list[Tool]:
+    return [replace(tool, stages=stages) for tool in tools]

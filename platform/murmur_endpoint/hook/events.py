@@ -20,6 +20,7 @@ from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook import output
 from murmur_endpoint.hook.draining import Drain
 from murmur_endpoint.hook.edits import edited_files
+from murmur_endpoint.hook.keys import retire_keys
 from murmur_endpoint.hook.looking import brief, look
 from murmur_endpoint.hook.notes import LastRun, Membership, Progress, forget_old, last_run_path
 from murmur_endpoint.hook.session import Session
@@ -119,6 +120,8 @@ class Events:
         )
         # Only now, so that `murmur gc` finds an agent that could not be closed.
         session.seats.leave(session.agent_id)
+        if session.hook.is_e2ee:
+            await retire_keys(session, self.client)
         return ""
 
     def record_run(self, problem: str | None) -> None:

@@ -30,6 +30,8 @@ PARSER.add_argument("--client", required=True, choices=["claude", "codex"])
 _store = PARSER.add_mutually_exclusive_group()
 _store.add_argument("--url", help="the server's /mcp endpoint; the token is MURMUR_API_TOKEN")
 _store.add_argument("--local", action="store_true", help="use the local store")
+PARSER.add_argument("--e2ee", action="store_true", help="keep keys in the vault, and send no text")
+PARSER.add_argument("--vault-path", help="the vault, if it is not in the user's data directory")
 PARSER.add_argument("--drain", action="store_true", help="at Stop, go on if there is new mail")
 PARSER.add_argument("--wake", action="store_true", help="leave the lease to the waiter at Stop")
 PARSER.add_argument("--waiter", action="store_true", help="be that waiter")
@@ -50,6 +52,8 @@ class Flags(BaseModel):
     client: HookedHost
     url: str | None
     local: bool
+    e2ee: bool
+    vault_path: str | None
     drain: bool
     wake: bool
     waiter: bool
@@ -105,6 +109,10 @@ class Invocation:
     @property
     def url(self) -> str | None:
         return None if self.flags.local else server_url(self.flags.url, self.around)
+
+    @property
+    def is_e2ee(self) -> bool:
+        return (self.flags.e2ee or self.around.variables.e2ee) and self.url is not None
 
     @property
     def can_wake(self) -> bool:

@@ -4,11 +4,12 @@ from murmur.clock import system_clock
 from murmur.errors import Misconfigured
 from murmur.hooks.models import MOST_LOST_BATCHES, Briefing, Occasion
 from murmur.ids import new_id
-from murmur.whispers.models import Wishes
+from murmur.whispers.models import Whispers, Wishes
 from murmur_endpoint.clients import Client
 from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook import output
 from murmur_endpoint.hook.edits import edited_files
+from murmur_endpoint.hook.keys import provide_keys
 from murmur_endpoint.hook.notes import LostBatches, Membership
 from murmur_endpoint.hook.session import Session
 from murmur_endpoint.wishes import signal_wishes
@@ -20,18 +21,25 @@ async def look(session: Session, client: Client, occasion: Occasion) -> str:
     progress.last_checked_at = system_clock()
     save(session.progress_path, progress)
     is_first, told = not progress.introduced, progress.last_notified_inbox_version
-    briefing = await _listen(session, client, "session_start" if is_first else occasion, told)
+    listen = _look_sealed if session.hook.is_e2ee else _listen
+    briefing = await listen(session, client, "session_start" if is_first else occasion, told)
+    advice = output.encryption_advice(session, briefing.e2ee_state, progress.e2ee_state)
+    if session.hook.is_e2ee and (is_first or briefing.needs_keys):
+        problem = await provide_keys(session, client)
+        if problem and (is_first or advice):
+            advice.append(output.keys_problem(problem))
 
     version = briefing.unread.inbox_version
-    if is_first or version != told:
+    if is_first or version != told or advice:
         meanwhile = session.progress()
         is_told = meanwhile.introduced and meanwhile.last_notified_inbox_version == version
-        if is_told and occasion == "tool_use":
+        if is_told and occasion == "tool_use" and not advice:
             # By the hook of a parallel tool call. The whispers are this one's alone.
             return output.whispers_only(session, briefing.heard)
         progress.last_notified_inbox_version, progress.introduced = version, True
+        progress.e2ee_state = briefing.e2ee_state
         save(session.progress_path, progress)
-    return output.announcement(session, briefing, is_first=is_first)
+    return output.announcement(session, briefing, advice, is_first=is_first)
 
 
 async def brief(
@@ -51,6 +59,12 @@ async def brief(
     if recall(session.membership_path, Membership) != membership:
         save(session.membership_path, membership)
     return briefing
+
+
+async def _look_sealed(session: Session, client: Client, occasion: Occasion, told: int) -> Briefing:
+    """Nothing vouches for whispers or notices, so none is asked for or passed on."""
+    briefing = await brief(session, client, occasion, told)
+    return briefing.model_copy(update={"heard": Whispers(), "open_notices": 0})
 
 
 async def _listen(session: Session, client: Client, occasion: Occasion, told: int) -> Briefing:

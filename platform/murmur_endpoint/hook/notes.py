@@ -4,9 +4,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from murmur.tenancy.stages import E2eeState
 from murmur_endpoint.checkout import Checkout
 
 # Twice the life of a closed agent, after which a resumed session has nothing to return to.
@@ -29,6 +30,8 @@ class Progress(Note):
     last_notified_inbox_version: int = 0
     # Whether the session has been told who it is. Its SessionStart may have run out of time.
     introduced: bool = False
+    # The tenant's, as the session was last told of it.
+    e2ee_state: E2eeState | None = Field(default=None, alias="e2eeState")
 
 
 class Membership(Note):

@@ -7,6 +7,7 @@ from murmur.errors import excerpt
 from murmur.hooks.models import Briefing, Unread
 from murmur.quoting import as_data, counted
 from murmur.reservations.models import PathConflict, RecentEdit
+from murmur.tenancy.stages import E2eeState
 from murmur.whispers.batches import as_line
 from murmur.whispers.models import NUDGE, Whispers
 from murmur_endpoint.hook.session import Session
@@ -25,12 +26,12 @@ def warning(text: str) -> str:
     return _line({"systemMessage": f"Murmur: {text}"})
 
 
-def announcement(session: Session, briefing: Briefing, *, is_first: bool) -> str:
+def announcement(session: Session, briefing: Briefing, advice: list[str], *, is_first: bool) -> str:
     """Empty when there is nothing to say."""
     summary, lines = _summary(briefing), []
     if summary or is_first:
         lines = _news(session, briefing, summary, is_first=is_first)
-    lines += _whispered(session, briefing.heard)
+    lines += [*advice, *_whispered(session, briefing.heard)]
     if not lines:
         return ""
     output = _for_model(session.hook.name, additionalContext="\n".join(lines))
@@ -39,6 +40,25 @@ def announcement(session: Session, briefing: Briefing, *, is_first: bool) -> str
         if session.hook.flags.client == "claude":
             output["terminalSequence"] = f"\x1b]9;{summary}\x07"
     return _line(output)
+
+
+def encryption_advice(session: Session, state: E2eeState, told: E2eeState | None) -> list[str]:
+    """Once for each change, and at the start unless session and tenant agree."""
+    own: E2eeState = "enforced" if session.hook.is_e2ee else "off"
+    if state == (told or own):
+        return []
+    if state == own:
+        return [f"Murmur: end-to-end encryption is now {state}, and your mail tools work."]
+    if session.hook.is_e2ee:
+        return ["Murmur: this tenant does not enforce encryption yet, so your mail must wait."]
+    setup = "Ask your user to run `murmur setup --user --e2ee` and restart this session."
+    if state == "enforced":
+        return [f"Murmur: this tenant now requires end-to-end encryption for mail. {setup}"]
+    return [f"Murmur: this tenant is moving to end-to-end encryption. Read your mail now. {setup}"]
+
+
+def keys_problem(problem: str) -> str:
+    return f"Murmur: your keys are not published. Tell your user: {as_data(problem[:500])}"
 
 
 def whispers_only(session: Session, heard: Whispers) -> str:
@@ -93,7 +113,10 @@ def _news(session: Session, briefing: Briefing, summary: str, *, is_first: bool)
     ]
     if is_first and (guidance := _orchestration(briefing)):
         lines.append(guidance)
-    if briefing.unread.count:
+    if briefing.unread.count and session.hook.is_e2ee and briefing.e2ee_state != "enforced":
+        reading = f"`murmur inbox {session.agent_id} --mark-read`"
+        lines.append(f"{summary} It is plaintext, which the proxy never reads; {reading} does.")
+    elif briefing.unread.count:
         lines.append(f"{summary} Call get_messages with your agent id to read the mail.")
     elif summary:
         lines.append(summary)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import httpx2
 
 from murmur.clock import iso
+from murmur.e2ee.models import Capability
 from murmur.errors import MurmurError, excerpt
 from murmur.guide.sections import SetupGuide
 from murmur.version import __version__
@@ -25,6 +26,8 @@ from murmur_endpoint.setup.entries import (
     command_of,
     is_from_setup,
     private_store_variables,
+    proxied_url,
+    server_of,
     split_store_advice,
     url_of,
     variables_of,
@@ -66,11 +69,14 @@ async def examine(host: Host, around: Surroundings) -> list[Finding]:
     if entry.get("enabled") is False:
         return [Finding("configured", False, f"The entry in {host.config} is disabled. {setup}")]
 
-    url = url_of(entry)
+    url, is_proxied = server_of(host.name, entry), bool(proxied_url(host.name, entry))
+    if is_proxied:
+        setup = f"Run `murmur setup --user --{host.name} --e2ee`."
     findings = [Finding("configured", True, url or "local mode")]
-    findings += (
-        [each async for each in _server(url, around)] if url else _local(entry, around, setup)
-    )
+    if url:
+        findings += [each async for each in _server(url, around, is_proxied=is_proxied)]
+    if url_of(entry) is None:
+        findings += _local(entry, around, setup)
     if hooks is not None:
         if names := private_store_variables(entry, around):
             findings.append(Finding("one store", False, split_store_advice(host.config, names)))
@@ -78,7 +84,7 @@ async def examine(host: Host, around: Surroundings) -> list[Finding]:
     return findings
 
 
-async def _server(url: str, around: Surroundings) -> AsyncIterator[Finding]:
+async def _server(url: str, around: Surroundings, *, is_proxied: bool) -> AsyncIterator[Finding]:
     token = around.variables.api_token
     unset = "Export MURMUR_API_TOKEN in the shell that starts your coding agents."
     yield Finding("token present", token is not None, "MURMUR_API_TOKEN" if token else unset)
@@ -92,20 +98,29 @@ async def _server(url: str, around: Surroundings) -> AsyncIterator[Finding]:
         return
     yield Finding("endpoint reachable", True, url)
     if token is not None:
-        yield await _credential(url, token)
+        for finding in await _credential(url, token, is_proxied=is_proxied):
+            yield finding
     yield _versions("The server", version, f"Install its release: see {beside(url, '/install')}")
 
 
-async def _credential(url: str, token: str) -> Finding:
+async def _credential(url: str, token: str, *, is_proxied: bool) -> list[Finding]:
     async with aclosing(Clients(sweeps=False)) as clients:
         client = await clients.hosted(url, token)
         try:
             guide = await client.call("get_setup_guide", SetupGuide, topic="troubleshooting")
+            if "register_agent" not in guide.available_tools:
+                problem = "It is an operator's. Use an agent's token."
+                return [Finding("credential accepted", False, problem)]
+            state = (await client.call("get_e2ee_capability", Capability)).state
         except Refused as refusal:
-            return Finding("credential accepted", False, refusal.message)
-    if "register_agent" not in guide.available_tools:
-        return Finding("credential accepted", False, "It is an operator's. Use an agent's token.")
-    return Finding("credential accepted", True, f"{len(guide.available_tools)} tools")
+            return [Finding("credential accepted", False, refusal.message)]
+    accepted = Finding("credential accepted", True, f"{len(guide.available_tools)} tools")
+    if not is_proxied and state == "off":
+        return [accepted]
+    fix = "" if is_proxied else " Run `murmur setup --user --e2ee`."
+    if is_proxied and state != "enforced":
+        fix = " Mail waits until a tenant administrator's start_e2ee_cutover has finished."
+    return [accepted, Finding("encryption", not fix, f"The tenant's state is {state}.{fix}")]
 
 
 def _local(entry: Entry, around: Surroundings, setup: str) -> Iterator[Finding]:

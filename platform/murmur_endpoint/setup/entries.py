@@ -1,6 +1,7 @@
 """Murmur's entry in each host's list of MCP servers. It never holds the token."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,19 @@ FORWARDED = (
 
 
 @dataclass(frozen=True)
+class ProxyWish:
+    executable: Path
+    vault_path: Path | None
+    on_first_use: bool
+    # Variables besides the token, without which the proxy would miss the hooks' vault.
+    forwarded: tuple[str, ...]
+
+    @property
+    def vault_flags(self) -> list[str]:
+        return ["--vault-path", str(self.vault_path)] if self.vault_path else []
+
+
+@dataclass(frozen=True)
 class Wish:
     """What the user asks of setup."""
 
@@ -41,18 +55,29 @@ class Wish:
     replace: bool
     mcp_executable: Path
     hook_executable: Path
+    # Set for end-to-end encryption.
+    proxy: ProxyWish | None = None
 
 
 def wanted_entry(host: str, wish: Wish) -> Entry:
-    if wish.url is not None:
+    if wish.url is not None and wish.proxy is None:
         return http_entry(host, wish.url, wish.tools)
-    program = str(wish.mcp_executable)
-    arguments = ["--client", host, *(["--tools", "core"] if wish.tools == "core" else [])]
+    own = ["--client", host, *(["--tools", "core"] if wish.tools == "core" else [])]
+    if wish.url is None or wish.proxy is None:
+        return _stdio_entry(host, str(wish.mcp_executable), own, FORWARDED)
+    proxy = wish.proxy
+    trust = ["--trust-on-first-use"] if proxy.on_first_use else []
+    arguments = ["--url", wish.url, *own, *proxy.vault_flags, *trust]
+    entry = _stdio_entry(host, str(proxy.executable), arguments, (TOKEN, *proxy.forwarded))
+    return {**entry, "env": {TOKEN: f"${{env:{TOKEN}}}"}} if host == "cursor" else entry
+
+
+def _stdio_entry(host: str, program: str, arguments: list[str], variables: Iterable[str]) -> Entry:
     match host:
         case "claude":
             return {"type": "stdio", "command": program, "args": [*arguments]}
         case "codex":
-            return {"command": program, "args": [*arguments], "env_vars": [*FORWARDED]}
+            return {"command": program, "args": [*arguments], "env_vars": [*variables]}
         case "fx" | "opencode":
             return {"type": "local", "enabled": True, "command": [program, *arguments]}
         case _:
@@ -121,10 +146,23 @@ def is_local(entry: Entry) -> bool:
     return bool(command and re.search(r"(^|[/\\])murmur-mcp(\.exe)?$", command[0], re.IGNORECASE))
 
 
+def proxied_url(host: str, entry: Entry) -> str | None:
+    """A proxy is known by its arguments, since --proxy-executable may name any program."""
+    match command_of(entry):
+        case [_, "--url", url, "--client", client, *_] if client == host:
+            return url
+        case _:
+            return None
+
+
+def server_of(host: str, entry: Entry) -> str | None:
+    return url_of(entry) or proxied_url(host, entry)
+
+
 def is_from_setup(host: str, entry: Entry) -> bool:
     url = url_of(entry)
     if url is None:
-        return is_local(entry)
+        return is_local(entry) or proxied_url(host, entry) is not None
     # The user may have switched it off since.
     return _includes({**entry, "enabled": True}, http_entry(host, url, "all"))
 

@@ -30,7 +30,8 @@ def wanted_hooks(host: str, wish: Wish) -> dict[str, list[Entry]]:
     program = wish.hook_executable.as_posix()
     store = ["--url", wish.url] if wish.url else ["--local"]
     options = [flag for flag, is_on in (("--drain", wish.drain), ("--wake", wish.wake)) if is_on]
-    words = [program, "--client", host, *store, *options]
+    vault = ["--e2ee", *wish.proxy.vault_flags] if wish.proxy else []
+    words = [program, "--client", host, *store, *vault, *options]
     hooks = {event: [_handler(words, TIMEOUT_SECONDS)] for event in EVENTS}
     if host == "codex":
         hooks["SessionEnd"] = [_handler(words, CODEX_SESSION_END_SECONDS)]

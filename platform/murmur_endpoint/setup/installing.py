@@ -64,9 +64,17 @@ class Setup:
             self.advice.append("--drain had no effect: only Claude Code and Codex have hooks.")
         self.plan.will_create(self._config)
         names = {*(self._earlier.hosts if self._earlier else ()), *(host.name for host in hosts)}
+        vault_path = str(wish.proxy.vault_path) if wish.proxy and wish.proxy.vault_path else None
+        earlier = self._earlier
+        if wish.proxy and earlier and earlier.e2ee and earlier.vault_path != vault_path:
+            self.advice.append(
+                "Warning: this names another vault than before. Keys and trust stay in the old one."
+            )
         choice = Choice(
             mode="hosted" if wish.url else "local",
             url=wish.url,
+            e2ee=wish.proxy is not None,
+            vault_path=vault_path,
             tools=wish.tools,
             wake=wish.wake,
             drain=wish.drain,

@@ -2,7 +2,15 @@
 
 from urllib.parse import urlsplit
 
-from murmur_endpoint.setup.entries import TOKEN, Entry, is_from_setup, is_local, url_of
+from murmur_endpoint.setup.entries import (
+    TOKEN,
+    Entry,
+    is_from_setup,
+    is_local,
+    proxied_url,
+    server_of,
+    url_of,
+)
 
 # Other ways to authenticate, which would compete with ours.
 _AUTHENTICATION = frozenset(
@@ -20,19 +28,24 @@ class Conflict(Exception):
 
 def reconcile(host: str, existing: Entry, wanted: Entry, spread_keys: frozenset[str]) -> Entry:
     url = url_of(wanted)
-    if url is None and is_local(existing):
-        return _refreshed_local(existing, wanted)
+    if proxied_url(host, existing):
+        if not proxied_url(host, wanted):
+            raise Conflict("is end-to-end encrypted, and without --e2ee would be plaintext")
+        return _refreshed_stdio(existing, wanted)
+    if is_local(wanted) and is_local(existing):
+        return _refreshed_stdio(existing, wanted)
     if url is not None and _is_at(existing, url):
         if host == "codex":
             _check_codex(existing, spread_keys)
         return _refreshed_http(host, existing, wanted)
-    if is_from_setup(host, existing) or (url and url_of(existing) == _setup_url(url)):
+    server = server_of(host, wanted)
+    if is_from_setup(host, existing) or (server and url_of(existing) == _setup_url(server)):
         return wanted
     raise Conflict("leads somewhere else, and setup did not write it")
 
 
 def changes_store(host: str, existing: Entry, wanted: Entry) -> bool:
-    return is_from_setup(host, existing) and url_of(existing) != url_of(wanted)
+    return is_from_setup(host, existing) and server_of(host, existing) != server_of(host, wanted)
 
 
 def _is_at(entry: Entry, url: str) -> bool:
@@ -44,25 +57,27 @@ def _setup_url(url: str) -> str:
     return urlsplit(url)._replace(path="/setup/mcp").geturl()
 
 
-def _refreshed_local(existing: Entry, wanted: Entry) -> Entry:
+def _refreshed_stdio(existing: Entry, wanted: Entry) -> Entry:
     entry = {**existing, **wanted}
     theirs, ours = existing.get("env_vars"), wanted.get("env_vars")
     if isinstance(theirs, list) and isinstance(ours, list):
         entry["env_vars"] = [*theirs, *(name for name in ours if name not in theirs)]
+    if "env" in wanted:
+        entry["env"] = {**_table(existing, "env"), **_table(wanted, "env")}
     return entry
 
 
 def _refreshed_http(host: str, existing: Entry, wanted: Entry) -> Entry:
     key = "http_headers" if host == "codex" else "headers"
-    custom = {k: v for k, v in _headers(existing, key).items() if k.lower() not in _OUR_HEADERS}
+    custom = {k: v for k, v in _table(existing, key).items() if k.lower() not in _OUR_HEADERS}
     kept = {name: value for name, value in existing.items() if name not in _AUTHENTICATION}
-    return {**kept, **wanted, key: {**custom, **_headers(wanted, key)}}
+    return {**kept, **wanted, key: {**custom, **_table(wanted, key)}}
 
 
 def _check_codex(existing: Entry, spread_keys: frozenset[str]) -> None:
     if existing.get("bearer_token_env_var", TOKEN) != TOKEN:
         raise Conflict("takes its token from another variable")
-    headers = {name.lower(): value for name, value in _headers(existing, "http_headers").items()}
+    headers = {name.lower(): value for name, value in _table(existing, "http_headers").items()}
     if headers.get("x-murmur-client", "codex") != "codex":
         raise Conflict("names another client")
     # Codex itself writes `tools`, when the user approves a tool for good.
@@ -70,6 +85,6 @@ def _check_codex(existing: Entry, spread_keys: frozenset[str]) -> None:
         raise Conflict(f"has a sub-table, {min(spread)}")
 
 
-def _headers(entry: Entry, key: str) -> Entry:
-    headers = entry.get(key)
-    return headers if isinstance(headers, dict) else {}
+def _table(entry: Entry, key: str) -> Entry:
+    table = entry.get(key)
+    return table if isinstance(table, dict) else {}

@@ -115,7 +115,7 @@ async def test_an_operators_token_opens_no_tenant_and_no_function_reads_mail(dat
     touching_mail = await database.rows(
         r"""SELECT proname, prorettype::regtype::text FROM pg_proc
             WHERE pronamespace = 'public'::regnamespace
-              AND prosrc ~ '\m(messages|broadcasts|notices)\M'
+              AND prosrc ~ '\m(messages|broadcasts|notices)\M' AND prorettype <> 'trigger'::regtype
               AND (prosecdef OR NOT has_function_privilege('murmur_app', oid, 'EXECUTE'))"""
     )
     assert list(map(tuple, touching_mail)) == [("due_tenants", "uuid")]

@@ -11,7 +11,7 @@ from tests.support.teams import Team
 
 DEFINER_FUNCTIONS = {
     *("schema_version", "signing_key", "storage_is_full", "service_health", "open_local_tenant"),
-    *("authenticate", "token_is_live", "dead_tokens"),
+    *("authenticate", "token_is_live", "dead_tokens", "recent_closings", "due_e2ee_tenants"),
     *("claim_outbox", "finish_outbox", "postpone_outbox"),
     *("due_tenants", "measure_storage", "delete_expired_grants", "trim_tenant_audit"),
     *("sign_up", "remove_unused_tenant"),
@@ -25,6 +25,12 @@ CONTROL_ROWS = """
     INSERT INTO approvals VALUES ('{0}', '{0}', '{0}', NULL, '', 9e15);
     INSERT INTO authorization_codes VALUES ('{0}', '', '', 9e15);
     INSERT INTO tenant_audit (tenant_id, action, target_kind, target_id) VALUES ('{0}', '', '', '');
+    INSERT INTO e2ee_states VALUES ('{0}');
+    INSERT INTO cutovers VALUES ('{0}', '{0}', 1, 0, 0, 0, 'cancelled');
+    INSERT INTO key_bundles VALUES ('{0}', 'ada', 1, '', '', 0, 1);
+    INSERT INTO prekeys VALUES ('{0}', 'ada', '', NULL, 0);
+    INSERT INTO sealed_broadcasts VALUES ('{0}', '{0}', '', '', 1, NULL, '', 0, 0, 0, 9e15);
+    INSERT INTO claims VALUES ('{0}', '{0}', NULL, '', 1, '', 1, '', NULL, '', '', '', '', 9e15);
     INSERT INTO orchestrator_policies
     SELECT '{0}', '{0}', NULL, NULL, NULL, token_id, '', '', true, now(), now(), '{0}', '{0}'
     FROM access_tokens WHERE tenant_id = '{0}' LIMIT 1
@@ -36,9 +42,9 @@ READABLE = """
 
 
 async def fill_every_table(team, database):
+    await team.join("ada", "bob", "cy")
     async with database.connect() as owner:
         await owner.execute(CONTROL_ROWS.format(team.principal.tenant_id))
-    await team.join("ada", "bob", "cy")
     await team.broadcast_message(sender_id="ada", content="x")
     await team.post_notice(actor_id="ada", kind="decision", content="x")
     await team.submit_feedback(reporter_id="ada", type="issue", title="x", description="x")

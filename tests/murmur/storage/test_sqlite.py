@@ -10,7 +10,7 @@ from murmur.catalog import CATALOG
 from murmur.errors import Misconfigured
 from murmur.service import Service
 from murmur.storage.sqlite import open_sqlite
-from murmur_migrations.sqlite import APPLICATION_ID
+from murmur_migrations.sqlite import STORE
 from tests.support.teams import contents
 from tests.support.waiting import soon, until_watched
 
@@ -36,7 +36,10 @@ async def test_another_process_wakes_a_wait_by_polling(local, tmp_path, settings
     ("script", "reason"),
     [
         ("CREATE TABLE recipes (name)", "another program's"),
-        (f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 999", "newer Murmur"),
+        (
+            f"PRAGMA application_id = {STORE.application_id}; PRAGMA user_version = 999",
+            "newer Murmur",
+        ),
         (None, "not a database"),
     ],
 )

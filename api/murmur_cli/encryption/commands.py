@@ -1,0 +1,208 @@
+"""The commands. Each prints JSON, and a change of keys is published by the proxy's next call."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from murmur.tools.results import Result
+from murmur.tools.writes import ByAgent
+from murmur_cli.encryption.opening import chosen_agent, chosen_vault, in_vault, json_in
+from murmur_cli.options import ToolList
+from murmur_endpoint.urls import endpoint_url
+from murmur_endpoint.variables import Surroundings
+from murmur_endpoint.vault import keyring, location, managing, policies
+from murmur_endpoint.vault.models import (
+    CreatePolicy,
+    ExportPublic,
+    ImportPolicy,
+    Peers,
+    RevokeKey,
+    RotateKey,
+    Status,
+    TrustPeer,
+)
+from murmur_endpoint.vault.vault import open_vault
+
+e2ee = App(name="e2ee", help="This machine's keys, and whom it trusts.")
+
+VaultPath = Annotated[
+    Path | None, Parameter(help="The vault. Default: setup's, else in your data directory.")
+]
+OwnAgent = Annotated[str | None, Parameter(help="Its id. Default: the vault's only agent.")]
+
+
+@e2ee.command(sort_key=1)
+async def status(*, vault_path: VaultPath = None) -> None:
+    """Show the vault's root, tenant and number of peers."""
+    path = chosen_vault(vault_path)
+    if not path.exists():
+        _show(Status())
+        return
+    async with open_vault(path) as vault:
+        _show(await managing.status(vault))
+
+
+@e2ee.command(sort_key=2)
+async def fingerprint(*, vault_path: VaultPath = None) -> None:
+    """Print this machine's fingerprint, to give to peers outside Murmur."""
+    async with in_vault(vault_path) as tx:
+        print((await keyring.own_root(tx)).key_id)
+
+
+@e2ee.command(sort_key=3)
+async def peers(*, vault_path: VaultPath = None) -> None:
+    """List the agents that are trusted, and how."""
+    async with in_vault(vault_path) as tx:
+        _show(Peers(peers=await managing.peers(tx), next_offset=None))
+
+
+@e2ee.command(sort_key=4)
+async def trust(*, agent: str, fingerprint: str, vault_path: VaultPath = None) -> None:
+    """Pin an agent's fingerprint, in place of any earlier one.
+
+    Parameters
+    ----------
+    agent
+        The peer's id.
+    fingerprint
+        The whole mrk_ id, as its owner gave it to you outside Murmur.
+    """
+    request = TrustPeer.read({"agent_id": agent, "root_key_id": fingerprint.strip()})
+    async with in_vault(vault_path) as tx:
+        peer = await managing.trust_peer(tx, request)
+    _show(peer)
+
+
+@e2ee.command(sort_key=5)
+async def create_trust_policy(*, path: Path, vault_path: VaultPath = None) -> None:
+    """Sign a trust policy with this vault's root.
+
+    Parameters
+    ----------
+    path
+        A JSON file with bindings, revocations, version and validity_days.
+    """
+    request = CreatePolicy.read(json_in(path))
+    async with in_vault(vault_path) as tx:
+        _show(await policies.create_trust_policy(tx, request))
+
+
+@e2ee.command(sort_key=6)
+async def trust_file(
+    *, path: Path, issuer_fingerprint: str | None = None, vault_path: VaultPath = None
+) -> None:
+    """Import a signed trust policy.
+
+    Parameters
+    ----------
+    path
+        The policy, or all that create-trust-policy printed.
+    issuer_fingerprint
+        Needed the first time: the issuer's mti_ id, checked outside Murmur.
+    """
+    written = json_in(path)
+    compact = json.dumps(written, ensure_ascii=False, separators=(",", ":"))
+    issuer = issuer_fingerprint and issuer_fingerprint.strip()
+    request = ImportPolicy.read(
+        {"policy_json": written.get("policy_json", compact), "issuer_key_id": issuer}
+    )
+    async with in_vault(vault_path) as tx:
+        imported = await policies.import_trust_policy(tx, request)
+    _show(imported)
+
+
+@e2ee.command(sort_key=7)
+async def rotate_agent_key(*, agent: OwnAgent = None, vault_path: VaultPath = None) -> None:
+    """Replace an agent's signing key. The root stays, and nothing is revoked."""
+    async with in_vault(vault_path) as tx:
+        key = await keyring.agent_key(tx, await chosen_agent(tx, agent))
+        request = RotateKey(agent_id=key.agent_id, expected_agent_key_id=key.key_id)
+        stocked = await managing.rotate_agent_key(tx, request)
+    _show(stocked)
+
+
+@e2ee.command(sort_key=8)
+async def revoke_agent_key(
+    *, reason: str, agent: OwnAgent = None, vault_path: VaultPath = None
+) -> None:
+    """Revoke and replace a leaked key. Unread mail that is sealed to it is lost.
+
+    Parameters
+    ----------
+    reason
+        Why. Peers and the server can read it.
+    """
+    async with in_vault(vault_path) as tx:
+        key = await keyring.agent_key(tx, await chosen_agent(tx, agent))
+        request = RevokeKey.read(
+            {"agent_id": key.agent_id, "expected_agent_key_id": key.key_id, "reason": reason}
+        )
+        stocked = await managing.revoke_agent_key(tx, request)
+    _show(stocked)
+
+
+@e2ee.command(sort_key=9)
+async def replenish(*, agent: OwnAgent = None, vault_path: VaultPath = None) -> None:
+    """Top up an agent's prekeys."""
+    async with in_vault(vault_path) as tx:
+        request = ByAgent.read({"agent_id": await chosen_agent(tx, agent)})
+        stocked = await managing.replenish_prekeys(tx, request)
+    _show(stocked)
+
+
+@e2ee.command(sort_key=10)
+async def export_public(*, agent: OwnAgent = None, vault_path: VaultPath = None) -> None:
+    """Print an agent's public keys and certificates."""
+    async with in_vault(vault_path) as tx:
+        agent_id = await chosen_agent(tx, agent)
+        pages = [await managing.export_public(tx, ExportPublic.read({"agent_id": agent_id}))]
+        while offset := pages[-1].next_prekey_offset:
+            request = ExportPublic(agent_id=agent_id, prekey_offset=offset)
+            pages.append(await managing.export_public(tx, request))
+    _show(pages[-1].model_copy(update={"prekeys": [p for page in pages for p in page.prekeys]}))
+
+
+@e2ee.command(sort_key=11)
+def proxy(
+    *,
+    url: str,
+    client: str,
+    repository: str | None = None,
+    branch: str | None = None,
+    vault_path: Path | None = None,
+    trust_on_first_use: Annotated[bool, Parameter(negative=())] = False,
+    tools: ToolList | None = None,
+) -> None:
+    """Serve encrypted mail over stdio, as MURMUR_API_TOKEN. This is also `murmur-e2ee-proxy`.
+
+    Parameters
+    ----------
+    url
+        The server's /mcp endpoint.
+    client
+        The coding host's name.
+    repository
+        owner/name. Default: MURMUR_REPOSITORY, else git's remote.
+    branch
+        Default: MURMUR_BRANCH, else git's.
+    vault_path
+        The vault. Default: in your data directory.
+    trust_on_first_use
+        Pin the first root seen for each agent, unchecked.
+    tools
+        core lists only the everyday tools. Default: MURMUR_TOOLS, else all.
+    """
+    from murmur_endpoint.proxy.serving import serve_proxy
+
+    flags = {"client": client, "repository": repository, "branch": branch, "tools": tools}
+    around = Surroundings.with_flags(os.environ, Path.cwd(), flags)
+    path = location.vault_path(vault_path, around)
+    asyncio.run(serve_proxy(around, endpoint_url(url), path, on_first_use=trust_on_first_use))
+
+
+def _show(result: Result) -> None:
+    print(json.dumps(result.model_dump(), indent=2))

@@ -1,0 +1,224 @@
+"""Encrypted mail through real proxies, beside plaintext on the same server, in one run."""
+
+import asyncio
+import json
+import secrets
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+from uuid import uuid4
+
+import httpx2
+import psutil
+import uvloop
+from cyclopts import run
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import JsonValue
+
+from loadtests.sends import SETTLE_SECONDS, Rounds
+from loadtests.servers import ROOMY, Murmur, murmur_serve, own_environment
+from loadtests.wire import CallFailed, calling
+from murmur.settings import MIB
+
+PAIRS = 100
+AUDIENCE = 100
+CONTENT = "x" * 200
+PROXY = str(Path(sys.executable).with_name("murmur-e2ee-proxy"))
+
+
+class Calls(Protocol):
+    async def __call__(self, tool: str, **arguments: JsonValue) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """One that enforces encryption."""
+
+    origin: str
+    token: str
+    folder: Path
+
+    def proxy(self, machine: str) -> StdioServerParameters:
+        vault = self.folder / machine / "vault.sqlite"
+        return StdioServerParameters(
+            command=PROXY,
+            args=[
+                f"--url={self.origin}",
+                "--client=loadtests",
+                f"--vault-path={vault}",
+                "--trust-on-first-use",
+            ],
+            env=own_environment(MURMUR_API_TOKEN=self.token),
+            cwd=self.folder,
+        )
+
+
+async def enforcing_tenant(origin: str, folder: Path) -> Tenant:
+    founding = {
+        "slug": "sealed",
+        "display_name": "Sealed",
+        "registration_secret": secrets.token_urlsafe(32),
+    }
+    steps: list[dict[str, JsonValue]] = [
+        {"action": "begin_provisioning", "expected_state": "off"},
+        {"action": "block_plaintext_writes", "expected_state": "provisioning"},
+        {"action": "enforce", "expected_state": "provisioning", "trust_policy_version": 1},
+    ]
+    async with httpx2.AsyncClient(base_url=origin, trust_env=False) as http:
+        token = (await http.post("/v1/tenants", json=founding)).json()["token"]["secret"]
+        http.headers["Authorization"] = f"Bearer {token}"
+        for step in steps:
+            posting = partial(http.post, "/v1/admin/transition_e2ee", json=step)
+            approval = (await posting()).json()["approval"]
+            (await posting(headers={"Murmur-Approval": approval})).raise_for_status()
+    return Tenant(origin, token, folder)
+
+
+@asynccontextmanager
+async def lean_proxy(proxy: StdioServerParameters) -> AsyncIterator[tuple[Calls, int]]:
+    """Yields its process id too."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        proxy.command,
+        *proxy.args,
+        env=proxy.env,
+        cwd=proxy.cwd,
+        stdin=pipe,
+        stdout=pipe,
+        limit=8 * MIB,
+    )
+    requests, answers = process.stdin, process.stdout
+    if requests is None or answers is None:
+        raise CallFailed("the proxy has no pipes")
+
+    async def call(tool: str, **arguments: JsonValue) -> bytes:
+        params = {"name": tool, "arguments": arguments}
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        requests.write(f"{json.dumps(request)}\n".encode())
+        if b'"isError":false' not in (answer := await answers.readline()):
+            raise CallFailed(answer.decode())
+        return answer
+
+    try:
+        yield call, process.pid
+    finally:
+        await process.communicate(b"")
+
+
+def through_sdk(client: Client) -> Calls:
+    async def call(tool: str, **arguments: JsonValue) -> bytes:
+        result = await client.call_tool(tool, arguments)
+        if result.is_error:
+            raise CallFailed(str(result.content))
+        return json.dumps(result.structured_content).encode()
+
+    return call
+
+
+async def send(sender: Calls, sender_id: str, recipient_id: str, content: str = CONTENT) -> None:
+    letter = {"sender_id": sender_id, "recipient_id": recipient_id, "content": content}
+    await sender("send_message", idempotency_key=str(uuid4()), **letter)
+
+
+async def pair(sender: Calls, reader: Calls, name: str) -> None:
+    await send(sender, f"{name}-sender", f"{name}-reader")
+    if CONTENT.encode() not in await reader("get_messages", agent_id=f"{name}-reader"):
+        raise CallFailed("a message did not arrive")
+
+
+async def median_seconds(action: Callable[[], Awaitable[object]], times: int) -> float:
+    taken = []
+    for _ in range(times):
+        began = time.perf_counter()
+        await action()
+        taken.append(time.perf_counter() - began)
+    return statistics.median(taken)
+
+
+def report(what: str, rounds: list[tuple[float, float]]) -> None:
+    """Round 0 warmed them up."""
+    ratios = [measured / base for base, measured in rounds[1:]]
+    base, measured = (1000 * statistics.median(each) for each in zip(*rounds[1:], strict=True))
+    spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
+    print(
+        f"{what}: {statistics.median(ratios):.1f} ({spread}); {measured:.1f} ms against {base:.1f}"
+    )
+
+
+async def compare_pairs(name: str, plain: Calls, sender: Calls, reader: Calls, rounds: int) -> None:
+    for one, other in ((plain, plain), (sender, reader)):
+        await one("register_agent", agent_id=f"{name}-sender")
+        await other("register_agent", agent_id=f"{name}-reader")
+    await asyncio.sleep(SETTLE_SECONDS)
+    pairs = (partial(pair, plain, plain, name), partial(pair, sender, reader, name))
+    timings = [
+        (await median_seconds(pairs[0], PAIRS), await median_seconds(pairs[1], PAIRS))
+        for _ in range(rounds + 1)
+    ]
+    report(f"encrypted pairs per plaintext pair, {name} client", timings)
+
+
+async def compare_broadcasts(sender: Calls, readers: Calls, rounds: int) -> None:
+    for number in range(AUDIENCE):
+        await readers("register_agent", agent_id=f"crowd:{number}")
+    await asyncio.sleep(AUDIENCE / 10 + SETTLE_SECONDS)
+    for content in (CONTENT, "x" * 100_000):
+        audience: JsonValue = {"machine": "crowd"}
+        broadcast = partial(
+            sender, "broadcast_message", sender_id="lean-sender", content=content, audience=audience
+        )
+        single = partial(send, sender, "lean-sender", "lean-reader", content)
+        timings = [
+            (await median_seconds(single, 10), await median_seconds(broadcast, 1))
+            for _ in range(rounds + 1)
+        ]
+        report(f"a broadcast of {len(content):,} bytes to {AUDIENCE}, in encrypted sends", timings)
+
+
+def peak_megabytes(pid: int) -> float:
+    """Only Linux keeps the peak. Elsewhere this is the present size."""
+    status = Path(f"/proc/{pid}/status")
+    if not status.exists():
+        return psutil.Process(pid).memory_info().rss / MIB
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
+async def compare(murmur: Murmur, tenant: Tenant, rounds: int) -> None:
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        http = await enter(httpx2.AsyncClient(headers=murmur.headers, trust_env=False))
+        transport = streamable_http_client(f"{tenant.origin}/mcp", http_client=http)
+        servers = (transport, tenant.proxy("senders"), tenant.proxy("readers"))
+        plain, sender, reader = [through_sdk(await enter(Client(each))) for each in servers]
+        await compare_pairs("sdk", plain, sender, reader, rounds)
+    async with (
+        calling(murmur.port, murmur.headers) as caller,
+        lean_proxy(tenant.proxy("senders")) as (sender, pid),
+        lean_proxy(tenant.proxy("readers")) as (reader, _),
+    ):
+        await compare_pairs("lean", caller.call, sender, reader, rounds)
+        await compare_broadcasts(sender, reader, rounds)
+        print(f"the broadcasting proxy at its peak: {peak_megabytes(pid):.0f} MB")
+
+
+async def benchmark(folder: Path, rounds: int) -> None:
+    async with murmur_serve(folder, **ROOMY) as murmur:
+        await compare(murmur, await enforcing_tenant(murmur.facts.url, folder), rounds)
+
+
+def main(*, rounds: Rounds = 5) -> None:
+    """Measure encrypted mail against a server of this run's own."""
+    with tempfile.TemporaryDirectory(prefix="murmur-loadtests-") as folder:
+        uvloop.run(benchmark(Path(folder), rounds))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,77 @@
+-- name: hold_still
+SELECT hold_still(:tenant_id);
+
+-- name: lock
+-- Changes of state take turns on this row.
+INSERT INTO e2ee_states (tenant_id) VALUES (:tenant_id)
+ON CONFLICT (tenant_id) DO UPDATE SET stage = e2ee_states.stage
+RETURNING stage, trust_policy_version;
+
+-- name: standing
+SELECT stage, trust_policy_version FROM e2ee_states WHERE tenant_id = :tenant_id;
+
+-- name: move
+UPDATE e2ee_states SET stage = :stage, trust_policy_version = :trust_policy_version
+WHERE tenant_id = :tenant_id;
+
+-- name: close_sessions
+UPDATE e2ee_states SET sessions_closed_at = clock_timestamp() WHERE tenant_id = :tenant_id;
+
+-- name: without_keys
+-- A person at the command line has no vault, and gets no sealed mail.
+SELECT agent_id FROM agents a
+WHERE tenant_id = :tenant_id AND closed_at IS NULL AND substr(agent_id, 1, 6) <> 'human:'
+  AND EXISTS (SELECT FROM sessions s
+              WHERE s.tenant_id = a.tenant_id AND s.agent_id = a.agent_id
+                AND s.ended_at IS NULL AND s.expires_at > :now)
+  AND NOT EXISTS (SELECT FROM key_bundles b
+                  WHERE b.tenant_id = a.tenant_id AND b.agent_id = a.agent_id
+                    AND b.generation = a.generation AND b.expires_at > :now)
+ORDER BY agent_id;
+
+-- name: backlogs
+-- One statement, so that a delivery which is being made is counted on one side or the other.
+SELECT agent_id, messages FROM (
+    SELECT agent_id,
+           (SELECT count(*) FROM messages m
+            WHERE m.recipient_id = a.agent_id AND m.tenant_id = a.tenant_id
+              AND m.recipient_generation = a.generation AND m.read_at IS NULL
+              AND m.expires_at > :now AND m.message_kind <> 'system'
+              AND m.entry_kind IS DISTINCT FROM 'sealed')
+           + coalesce(pending, 0) AS messages
+    FROM agents a LEFT JOIN (
+        SELECT agent_id, generation, count(*) AS pending
+        FROM pending_deliveries JOIN broadcasts USING (tenant_id, broadcast_id)
+        WHERE tenant_id = :tenant_id AND expires_at > :now GROUP BY 1, 2
+    ) AS undelivered USING (agent_id, generation)
+    WHERE tenant_id = :tenant_id AND closed_at IS NULL
+) AS backlog
+WHERE messages > 0 ORDER BY agent_id;
+
+-- name: ciphertext
+SELECT count(*) FROM messages
+WHERE expires_at > :now AND tenant_id = :tenant_id AND entry_kind = 'sealed';
+
+-- name: is_sealing
+SELECT EXISTS (SELECT FROM claims WHERE expires_at > :now AND tenant_id = :tenant_id)
+    OR EXISTS (SELECT FROM sealed_broadcasts
+               WHERE expires_at > :now AND tenant_id = :tenant_id AND committed_at IS NULL);
+
+-- name: latest
+SELECT cutover_id, trust_policy_version, origin, deadline, outcome
+FROM cutovers WHERE tenant_id = :tenant_id;
+
+-- name: start
+INSERT INTO cutovers (tenant_id, cutover_id, trust_policy_version, origin, deadline, next_check_at)
+VALUES (:tenant_id, :cutover_id, :trust_policy_version, :origin, :deadline, :now)
+ON CONFLICT (tenant_id) DO UPDATE
+SET cutover_id = excluded.cutover_id, trust_policy_version = excluded.trust_policy_version,
+    origin = excluded.origin, deadline = excluded.deadline,
+    next_check_at = excluded.next_check_at, outcome = NULL;
+
+-- name: schedule
+UPDATE cutovers SET next_check_at = :moment WHERE tenant_id = :tenant_id;
+
+-- name: end
+UPDATE cutovers SET outcome = :outcome WHERE tenant_id = :tenant_id AND outcome IS NULL
+RETURNING cutover_id;

@@ -1,0 +1,238 @@
+"""An encrypted broadcast: prepared, loaded with one envelope a recipient, and committed whole."""
+
+import json
+from dataclasses import dataclass
+
+from murmur.agents import sessions
+from murmur.agents.identity import Identity, acting_as
+from murmur.broadcasts.delivery import lock_inboxes
+from murmur.broadcasts.sending import audience_of
+from murmur.clock import iso
+from murmur.e2ee.accepting import hold_claim, load_claim, spend_claims
+from murmur.e2ee.claims import Claimant, claim_deadline, claim_each
+from murmur.e2ee.errors import BroadcastReleased, ClaimExpired
+from murmur.e2ee.mail import require_new_id
+from murmur.e2ee.models import (
+    Accepted,
+    Cancelled,
+    Claim,
+    Committed,
+    OfBroadcast,
+    PrepareBroadcast,
+    Prepared,
+    PutDelivery,
+    Sealed,
+)
+from murmur.envelopes.header import Header
+from murmur.envelopes.keys import require
+from murmur.errors import Conflict, IdempotencyConflict, QuotaExceeded
+from murmur.ids import new_id
+from murmur.inbox.delivery import expiry
+from murmur.inbox.sending import sent_with_key
+from murmur.outbox.entries import Priority, enqueue
+from murmur.quotas import Usage
+from murmur.settings import Settings
+from murmur.storage.statements import Statements
+from murmur.storage.transaction import Transaction
+from murmur.tools.call import Call
+
+SQL = Statements(__file__, "broadcasts.sql")
+
+_WAIT = "Those that are not committed are released within 5 minutes."
+
+
+@dataclass(frozen=True, slots=True)
+class SealedBroadcast:
+    broadcast_id: str
+    thread_id: str
+    sender_id: str
+    sender_generation: int
+    terms: str
+    recipient_count: int
+    deadline: int
+    committed_at: int | None
+    expires_at: int
+
+    def prepared(self, claims: list[Claim], *, duplicate: bool) -> Prepared:
+        return Prepared(
+            broadcast_id=self.broadcast_id,
+            thread_id=self.thread_id,
+            claims=claims,
+            recipient_count=self.recipient_count,
+            expires_at=iso(self.deadline),
+            duplicate=duplicate,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Usage:
+    retained: int
+    pending: int
+    deliveries: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Delivery:
+    claim_id: str
+    recipient_id: str
+    # Zero until its envelope comes.
+    content_bytes: int
+
+
+async def lock_or_release(tx: Transaction, broadcast_id: str) -> SealedBroadcast | None:
+    """None once it is gone. One whose time has passed goes now, with its claims and its key."""
+    broadcast = await tx.first(SealedBroadcast, SQL.lock, broadcast_id=broadcast_id)
+    if broadcast is None or broadcast.expires_at > tx.now:
+        return broadcast
+    await tx.run(SQL.release, broadcast_id=broadcast_id)
+    return None
+
+
+async def prepare_encrypted_broadcast(call: Call, request: PrepareBroadcast) -> Prepared:
+    async with call.transaction() as tx:
+        claimant = await Claimant.of(tx, call, request)
+        sender, key = claimant.sender, request.idempotency_key
+        terms = json.dumps([request.audience.given().filters(), dict(claimant.context)])
+        for broadcast_id in await tx.column(str, SQL.with_key, sender_id=sender.agent_id, key=key):
+            if earlier := await lock_or_release(tx, broadcast_id):
+                return await _repeat(tx, request, sender, terms, earlier)
+
+        await sessions.renew(tx, call.settings, sender, request.session_key)
+        audience = await audience_of(tx, sender.agent_id, request.audience)
+        await _check_quotas(tx, call.settings, len(audience))
+        broadcast_id = new_id()
+        await tx.run(
+            SQL.create,
+            broadcast_id=broadcast_id,
+            thread_id=request.thread_id or new_id(),
+            sender_id=sender.agent_id,
+            sender_generation=sender.generation,
+            key=key,
+            terms=terms,
+            recipient_count=len(audience),
+            deadline=claim_deadline(call.settings, tx.now),
+        )
+        recipient_ids = [mailbox.agent_id for mailbox in audience]
+        claims = await claim_each(tx, call, claimant, recipient_ids, broadcast_id=broadcast_id)
+        if claims:
+            await enqueue(tx, "broadcast", broadcast_id, Priority.DELIVERY)
+        created = await tx.one(SealedBroadcast, SQL.lock, broadcast_id=broadcast_id)
+        return created.prepared(claims, duplicate=False)
+
+
+async def put_encrypted_broadcast_delivery(call: Call, request: PutDelivery) -> Accepted:
+    header = request.envelope.header
+    async with call.transaction() as tx:
+        broadcast, sender = await _own(tx, call, request.broadcast_id)
+        if broadcast.committed_at is not None:
+            raise Conflict("The broadcast is committed, so it takes no more envelopes.")
+        held = await hold_claim(tx, sender, request.claim_id)
+        if held is None or held.broadcast_id != broadcast.broadcast_id:
+            raise ClaimExpired
+        if held.content is not None:
+            if Sealed.model_validate_json(held.content).envelope != request.envelope:
+                raise IdempotencyConflict(header.idempotency_key)
+            return Accepted(accepted=True, duplicate=True, recipient_id=header.recipient_id)
+
+        await _check_header(tx, header, broadcast)
+        await load_claim(tx, call.settings, sender, held, request)
+        call.service.store.require_room()
+        limit = call.settings.max_pending_delivery_bytes_per_tenant
+        if await tx.number(SQL.pending_bytes) > limit:
+            raise QuotaExceeded("bytes of pending deliveries", limit, _WAIT)
+        return Accepted(accepted=True, duplicate=False, recipient_id=header.recipient_id)
+
+
+async def commit_encrypted_broadcast(call: Call, request: OfBroadcast) -> Committed:
+    async with call.transaction() as tx:
+        broadcast, sender = await _own(tx, call, request.broadcast_id)
+        if broadcast.committed_at is None:
+            await _commit(tx, call, broadcast, sender)
+        return Committed(
+            status="stored",
+            duplicate=broadcast.committed_at is not None,
+            broadcast_id=broadcast.broadcast_id,
+            committed_at=iso(broadcast.committed_at or tx.now),
+            recipient_count=broadcast.recipient_count,
+        )
+
+
+async def cancel_encrypted_broadcast(call: Call, request: OfBroadcast) -> Cancelled:
+    async with call.transaction() as tx:
+        try:
+            broadcast, _ = await _own(tx, call, request.broadcast_id)
+        except BroadcastReleased:
+            return Cancelled(cancelled=False)
+        if broadcast.committed_at is None:
+            await tx.run(SQL.release, broadcast_id=broadcast.broadcast_id)
+        return Cancelled(cancelled=broadcast.committed_at is None)
+
+
+async def _own(tx: Transaction, call: Call, broadcast_id: str) -> tuple[SealedBroadcast, Identity]:
+    broadcast = await lock_or_release(tx, broadcast_id)
+    if broadcast is None:
+        raise BroadcastReleased
+    return broadcast, await acting_as(tx, call.principal, broadcast.sender_id)
+
+
+async def _repeat(
+    tx: Transaction,
+    request: PrepareBroadcast,
+    sender: Identity,
+    terms: str,
+    earlier: SealedBroadcast,
+) -> Prepared:
+    if not (
+        sender.was_own(earlier.sender_generation)
+        and terms == earlier.terms
+        and request.thread_id in (None, earlier.thread_id)
+    ):
+        raise IdempotencyConflict(request.idempotency_key)
+    claims = await tx.column(str, SQL.claims, broadcast_id=earlier.broadcast_id)
+    return earlier.prepared(list(map(Claim.model_validate_json, claims)), duplicate=True)
+
+
+async def _check_quotas(tx: Transaction, settings: Settings, recipients: int) -> None:
+    usage = await tx.one(_Usage, SQL.usage)
+    if usage.retained >= (limit := settings.max_broadcasts_per_tenant):
+        raise QuotaExceeded("broadcasts", limit, "Wait for old ones to be deleted.")
+    if usage.pending >= (limit := settings.max_pending_broadcasts_per_tenant):
+        raise QuotaExceeded("pending broadcasts", limit, _WAIT)
+    if usage.deliveries + recipients > (limit := settings.max_pending_deliveries_per_tenant):
+        raise QuotaExceeded("pending deliveries", limit, _WAIT)
+
+
+async def _check_header(tx: Transaction, header: Header, broadcast: SealedBroadcast) -> None:
+    require(
+        (header.sender_id, header.thread_id) == (broadcast.sender_id, broadcast.thread_id),
+        "The header differs from its broadcast in sender_id or thread_id.",
+    )
+    await require_new_id(tx, header)
+    key = header.idempotency_key
+    is_repeated = await tx.value(
+        bool,
+        SQL.is_repeated,
+        broadcast_id=broadcast.broadcast_id,
+        key=key,
+        message_id=header.message_id,
+    )
+    if is_repeated or await sent_with_key(tx, header.sender_id, key):
+        raise IdempotencyConflict(key)
+
+
+async def _commit(
+    tx: Transaction, call: Call, broadcast: SealedBroadcast, sender: Identity
+) -> None:
+    sender.require_open()
+    deliveries = await tx.rows(_Delivery, SQL.deliveries, broadcast_id=broadcast.broadcast_id)
+    if len(deliveries) != broadcast.recipient_count:
+        raise BroadcastReleased
+    if missing := sum(not each.content_bytes for each in deliveries):
+        raise Conflict(f"The broadcast lacks {missing} of its envelopes. Put them, or cancel it.")
+    size = Usage(len(deliveries), sum(each.content_bytes for each in deliveries))
+    await call.service.meter.admit(tx, size)
+    await lock_inboxes(tx, [each.recipient_id for each in deliveries])
+    claim_ids = [each.claim_id for each in deliveries]
+    await spend_claims(tx, sender, claim_ids, broadcast.thread_id, None)
+    expires_at = expiry(call.settings, tx.now)
+    await tx.run(SQL.commit, broadcast_id=broadcast.broadcast_id, expires_at=expires_at)

@@ -1,0 +1,66 @@
+-- name: lock
+SELECT chain FROM key_bundles
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id FOR NO KEY UPDATE;
+
+-- name: create
+INSERT INTO key_bundles (tenant_id, agent_id, generation, chain, fallback, expires_at, prekey_count)
+VALUES (:tenant_id, :agent_id, :generation, :chain, :fallback, :expires_at, 0);
+
+-- name: current
+-- Of an open agent's present generation.
+SELECT agent_id, generation, chain, fallback FROM key_bundles b
+JOIN agents a USING (tenant_id, agent_id, generation)
+WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids) AND a.closed_at IS NULL
+  AND b.expires_at > :now
+ORDER BY agent_id;
+
+-- name: known_prekeys
+SELECT prekey_id, certificate IS NULL AS is_claimed FROM prekeys
+WHERE prekey_id = ANY(:prekey_ids) AND agent_id = :agent_id AND tenant_id = :tenant_id;
+
+-- name: replace
+-- One that is being claimed is locked, so its certificate is gone by the time that this looks.
+WITH retired AS (
+    DELETE FROM prekeys
+    WHERE agent_id = :agent_id AND tenant_id = :tenant_id AND certificate IS NOT NULL
+      AND expires_at > :now AND prekey_id <> ALL(:prekey_ids)
+    RETURNING 1
+), expired AS (
+    DELETE FROM prekeys
+    WHERE agent_id = :agent_id AND tenant_id = :tenant_id AND expires_at <= :now
+    RETURNING 1
+), added AS (
+    INSERT INTO prekeys (tenant_id, agent_id, prekey_id, certificate, expires_at)
+    SELECT :tenant_id, :agent_id, * FROM unnest(
+        CAST(:new_ids AS text[]), CAST(:certificates AS text[]), CAST(:expiries AS bigint[]))
+    RETURNING 1
+)
+UPDATE key_bundles
+SET generation = :generation, chain = :chain, fallback = :fallback, expires_at = :expires_at,
+    prekey_count = prekey_count + (SELECT count(*) FROM added)
+                   - (SELECT count(*) FROM retired) - (SELECT count(*) FROM expired)
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
+-- name: prekey_total
+SELECT CAST(coalesce(sum(prekey_count), 0) AS bigint)
+FROM key_bundles JOIN agents USING (tenant_id, agent_id)
+WHERE tenant_id = :tenant_id AND closed_at IS NULL;
+
+-- name: void_claims
+DELETE FROM claims
+WHERE tenant_id = :tenant_id AND expires_at > :now AND recipient_id = :agent_id
+  AND recipient_key_id = ANY(:key_ids);
+
+-- name: is_claimed
+SELECT EXISTS (SELECT FROM claims WHERE expires_at > :now AND tenant_id = :tenant_id
+                                    AND :agent_id IN (sender_id, recipient_id))
+    OR EXISTS (SELECT FROM sealed_broadcasts
+               WHERE sender_id = :agent_id AND tenant_id = :tenant_id
+                 AND committed_at IS NULL AND expires_at > :now);
+
+-- name: delete_claims
+DELETE FROM claims
+WHERE expires_at <= :now AND tenant_id = :tenant_id AND :agent_id IN (sender_id, recipient_id);
+
+-- name: delete
+DELETE FROM key_bundles WHERE tenant_id = :tenant_id AND agent_id = :agent_id;

@@ -1,0 +1,74 @@
+-- name: take_prekeys
+-- One for each agent that has one on offer. Materialized, or a plan could choose again for each row.
+WITH taken AS MATERIALIZED (
+    SELECT oldest.* FROM unnest(CAST(:agent_ids AS text[])) AS wanted (agent_id), LATERAL (
+        SELECT agent_id, prekey_id, certificate FROM prekeys o
+        WHERE o.agent_id = wanted.agent_id AND o.tenant_id = :tenant_id
+          AND o.certificate IS NOT NULL AND o.expires_at > :usable_until
+        ORDER BY o.expires_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+    ) AS oldest
+)
+UPDATE prekeys p SET certificate = NULL FROM taken
+WHERE p.prekey_id = ANY(ARRAY(SELECT prekey_id FROM taken)) AND p.tenant_id = :tenant_id
+  AND (p.prekey_id, p.agent_id) = (taken.prekey_id, taken.agent_id)
+RETURNING taken.certificate;
+
+-- name: count
+SELECT count(*) FROM claims WHERE expires_at > :now AND tenant_id = :tenant_id;
+
+-- name: create
+INSERT INTO claims (
+    tenant_id, claim_id, broadcast_id, sender_id, sender_generation,
+    recipient_id, recipient_generation, recipient_key_id, orchestrator_token_id,
+    repository, branch, client, claim, expires_at
+) VALUES (
+    :tenant_id, :claim_id, :broadcast_id, :sender_id, :sender_generation,
+    :recipient_id, :recipient_generation, :recipient_key_id, :orchestrator_token_id,
+    :repository, :branch, :client, :claim, :expires_at
+);
+
+-- name: hold
+SELECT claim, broadcast_id, sender_generation, recipient_generation, orchestrator_token_id,
+       repository, branch, client, content
+FROM claims
+WHERE claim_id = :claim_id AND tenant_id = :tenant_id AND sender_id = :sender_id
+  AND expires_at > :now
+FOR UPDATE;
+
+-- name: load
+UPDATE claims
+SET message_id = :message_id, idempotency_key = :key, content = :content,
+    content_bytes = octet_length(:content), message_expires_at = :expires_at
+WHERE claim_id = :claim_id AND tenant_id = :tenant_id;
+
+-- name: take_sequences
+UPDATE inboxes i
+SET last_sequence = last_sequence + 1, message_count = message_count + 1,
+    message_bytes = message_bytes + c.content_bytes
+FROM claims c
+WHERE c.claim_id = ANY(:claim_ids) AND c.tenant_id = :tenant_id
+  AND i.tenant_id = :tenant_id AND i.agent_id = c.recipient_id;
+
+-- name: spend
+-- The agents are read under the inboxes' locks, which closing and reopening take too.
+WITH spent AS (
+    DELETE FROM claims WHERE claim_id = ANY(:claim_ids) AND tenant_id = :tenant_id RETURNING *
+), stored AS (
+    INSERT INTO messages (
+        tenant_id, recipient_id, recipient_generation, sequence, message_id, thread_id, entry_kind,
+        sender_id, sender_generation, sender_authority, message_kind, orchestrator_policy_id,
+        idempotency_key, content, content_bytes, repository, branch, client, created_at, expires_at
+    )
+    SELECT c.tenant_id, c.recipient_id, a.generation, i.last_sequence, c.message_id, :thread_id,
+           'sealed', c.sender_id, c.sender_generation, :sender_authority, :message_kind,
+           :orchestrator_policy_id, c.idempotency_key, c.content, c.content_bytes,
+           c.repository, c.branch, c.client, :now, c.message_expires_at
+    FROM spent c
+    JOIN agents a ON a.tenant_id = :tenant_id AND a.agent_id = c.recipient_id
+    JOIN inboxes i ON i.tenant_id = :tenant_id AND i.agent_id = c.recipient_id
+    WHERE a.generation = c.recipient_generation AND a.closed_at IS NULL
+      AND c.sender_generation = :sender_generation
+    RETURNING recipient_id, sequence
+)
+SELECT a.identity_id AS topic, sequence AS level
+FROM stored JOIN agents a ON a.tenant_id = :tenant_id AND a.agent_id = stored.recipient_id;

@@ -1,0 +1,119 @@
+"""What the JSON shapes are made of. Nothing is trimmed or folded, since the text is signed."""
+
+import base64
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Annotated, Self
+
+from nacl.signing import SigningKey
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    WithJsonSchema,
+)
+
+from murmur.clock import MINUTE, from_iso
+from murmur.tenancy.tokens import unpadded
+from murmur.tools.fields import AGENT_ID, LARGEST_INTEGER, Storable
+
+# How far two clocks may differ. Certificates are dated back by as much.
+SKEW = 5 * MINUTE
+SMALLEST_BUCKET = 512
+LARGEST_BUCKET = 524_288
+TAG_BYTES = 16
+UNSIGNED = bytes(64)
+
+_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+_TIME = r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$"
+
+
+def from_b64(written: str) -> bytes:
+    """Only the one spelling that `unpadded` gives."""
+    raw = base64.urlsafe_b64decode(written + "==")
+    if unpadded(raw) != written:
+        raise ValueError("it is not canonical")
+    return raw
+
+
+def _of_length(fewest: int, most: int) -> Callable[[object], bytes]:
+    def read(given: object) -> bytes:
+        try:
+            raw = from_b64(given) if isinstance(given, str) else given
+        except ValueError:
+            raw = None
+        if not (isinstance(raw, bytes) and fewest <= len(raw) <= most):
+            size = most if fewest == most else f"{fewest} to {most}"
+            raise ValueError(f"takes {size} bytes as canonical unpadded base64url")
+        return raw
+
+    return read
+
+
+def _real_time(written: str) -> str:
+    try:
+        from_iso(written)
+    except ValueError:
+        raise ValueError("takes a time such as 2031-01-31T12:00:00.000Z") from None
+    return written
+
+
+def _id_pattern(prefix: str) -> StringConstraints:
+    return StringConstraints(pattern=rf"^{prefix}[A-Za-z0-9_-]{{43}}$")
+
+
+_Bytes = Annotated[bytes, PlainSerializer(unpadded, return_type=str)]
+_AS_TEXT = WithJsonSchema({"type": "string"})
+OrNull = WithJsonSchema({"type": ["string", "null"]})
+
+PublicKey = Annotated[_Bytes, PlainValidator(_of_length(32, 32)), _AS_TEXT]
+Nonce = Annotated[_Bytes, PlainValidator(_of_length(24, 24)), _AS_TEXT]
+Signature = Annotated[_Bytes, PlainValidator(_of_length(64, 64)), _AS_TEXT]
+Ciphertext = Annotated[
+    _Bytes,
+    PlainValidator(_of_length(SMALLEST_BUCKET + TAG_BYTES, LARGEST_BUCKET + TAG_BYTES)),
+    _AS_TEXT,
+]
+
+RootKeyId = Annotated[str, _id_pattern("mrk_")]
+IssuerKeyId = Annotated[str, _id_pattern("mti_")]
+AgentKeyId = Annotated[str, _id_pattern("mak_")]
+PrekeyId = Annotated[str, _id_pattern("mpk_")]
+
+Agent = Annotated[str, StringConstraints(max_length=200, pattern=AGENT_ID)]
+Id = Annotated[str, StringConstraints(pattern=_UUID), Field(json_schema_extra={"format": "uuid"})]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200), Storable]
+Phrase = Annotated[str, StringConstraints(min_length=1, max_length=500), Storable]
+Time = Annotated[str, StringConstraints(pattern=_TIME), AfterValidator(_real_time)]
+Positive = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class Signed(Shape):
+    signature: Signature
+
+    @abstractmethod
+    def canonical(self) -> bytes:
+        """What the signature is of."""
+
+    def signed_by(self, key: SigningKey) -> Self:
+        return self.model_copy(update={"signature": key.sign(self.canonical()).signature})
+
+
+class Dated(Shape):
+    created_at: Time
+    expires_at: Time
+
+    @property
+    def expiry(self) -> int:
+        return from_iso(self.expires_at)
+
+    def is_current(self, now: int) -> bool:
+        return from_iso(self.created_at) <= now < self.expiry

@@ -1,0 +1,74 @@
+"""A vault and a server, as one token joins them. What the server says is checked, not believed."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from murmur.e2ee.capability import WIRE_VERSION
+from murmur.e2ee.models import Capability
+from murmur.envelopes.canonical import PROTOCOL
+from murmur.envelopes.keys import Unverified, require
+from murmur.errors import MurmurError
+from murmur.tenancy.stages import TooEarly
+from murmur.tools.registry import UnknownTool
+from murmur.tools.results import Result
+from murmur_endpoint.clients import Client, Refused
+from murmur_endpoint.vault.vault import Vault
+
+R = TypeVar("R", bound=Result)
+
+
+class NotEnforced(MurmurError):
+    code = "e2ee_not_enforced"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The server says that this tenant does not enforce encryption, and this proxy never "
+            "falls back to plaintext. A tenant administrator enforces it with start_e2ee_cutover."
+        )
+
+
+class Link:
+    def __init__(
+        self, vault: Vault, client: Client, credential: str, *, on_first_use: bool = False
+    ) -> None:
+        """The credential is a digest of the server's URL and the token."""
+        self.vault = vault
+        self.on_first_use = on_first_use
+        self._client = client
+        self._credential = credential
+        self._known: Capability | None = None
+
+    async def call(self, tool: str, shape: type[R], /, **arguments: object) -> R:
+        try:
+            return await self._client.call(tool, shape, **arguments)
+        except ValidationError:
+            raise Unverified(f"The server's answer to {tool} is malformed.") from None
+        except Refused as refusal:
+            if refusal.reason == UnknownTool.code and TooEarly().message in refusal.message:
+                self._known = None
+                raise NotEnforced from None
+            raise
+
+    async def capability(self) -> Capability:
+        """Asked anew until encryption is enforced. After a rollback, a refusal clears it."""
+        if self._known is None or self._known.state != "enforced":
+            told = await self.call("get_e2ee_capability", Capability)
+            require(
+                (told.protocol, told.wire_version) == (PROTOCOL, WIRE_VERSION),
+                f"The server does not speak {PROTOCOL}. Install the same release on both.",
+            )
+            if self._known is None or self._known.tenant_id != told.tenant_id:
+                await self.vault.bind(self._credential, told.tenant_id)
+            self._known = told
+        return self._known
+
+    async def enforced(self) -> Capability:
+        capability = await self.capability()
+        if capability.state != "enforced":
+            raise NotEnforced
+        return capability
+
+    async def tenant_id(self) -> str:
+        """Without the server, if the vault has met this token."""
+        return await self.vault.tenant_of(self._credential) or (await self.capability()).tenant_id

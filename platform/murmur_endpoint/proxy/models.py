@@ -1,0 +1,104 @@
+"""The usual results, with what the proxy verified."""
+
+from typing import Literal, Self
+
+from murmur.agents.models import Registered
+from murmur.broadcasts.models import Broadcast
+from murmur.envelopes.canonical import PROTOCOL
+from murmur.envelopes.certificates import PrekeyClass
+from murmur.envelopes.header import Header
+from murmur.inbox.models import Message, MessageKind, Sent
+from murmur.orchestrators.models import Asked
+from murmur.tenancy.principal import Authority
+from murmur.tenancy.stages import E2eeState
+from murmur.tools.results import Result
+from murmur_endpoint.proxy.headings import split_heading
+from murmur_endpoint.vault.models import Stocked
+from murmur_endpoint.vault.trust import Mode
+
+
+class Encryption(Result):
+    protocol: str
+    context_binding: Literal["verified"]
+    provenance: Literal["sender_signed_server_asserted"]
+    # How the other party's root is trusted.
+    verification_mode: Mode
+    sender_root_key_id: str
+    sender_agent_key_id: str
+    recipient_prekey_class: PrekeyClass
+    sender_authority: Authority
+    message_kind: MessageKind
+    orchestrator_policy_id: str | None
+
+
+class VerifiedMessage(Message):
+    encryption: Encryption
+
+    @classmethod
+    def of(cls, header: Header, sequence: int, plaintext: str, mode: Mode) -> Self:
+        """All but the sequence is from what the sender signed."""
+        heading, content = split_heading(plaintext)
+        encryption = {
+            **dict(header),
+            "context_binding": "verified",
+            "provenance": "sender_signed_server_asserted",
+            "verification_mode": mode,
+        }
+        unsigned = {"sequence": sequence, "read_at": None, "encryption": encryption}
+        opened = {**dict(heading), "content": content, "context": header.context}
+        return cls.model_validate({**dict(header), **opened, **unsigned})
+
+
+class Rejected(Result):
+    """Only the sequence is certain to be there, and nothing of it is verified."""
+
+    message_id: str | None
+    sequence: int
+    claimed_sender_id: str | None
+    code: str
+    reason: str
+
+
+class VerifiedMail(Result):
+    agent_id: str
+    messages: list[VerifiedMessage]
+    rejected: list[Rejected]
+    has_more: bool
+
+
+class VerifiedPage(VerifiedMail):
+    inbox_version: int
+
+
+class AwaitedMail(VerifiedMail):
+    timed_out: bool
+
+
+class SentSealed(Sent):
+    message: VerifiedMessage
+
+
+class AskedSealed(Asked):
+    message: VerifiedMessage
+
+
+class Recipient(Result):
+    recipient_id: str
+    verification_mode: Mode
+
+
+class BroadcastEncryption(Result):
+    protocol: str = PROTOCOL
+    recipients: list[Recipient]
+
+
+class BroadcastSealed(Broadcast):
+    encryption: BroadcastEncryption
+
+
+class Enrolment(Stocked):
+    state: E2eeState
+
+
+class RegisteredWithKeys(Registered):
+    encryption: Enrolment

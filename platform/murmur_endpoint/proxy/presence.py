@@ -1,0 +1,75 @@
+"""Joining and leaving through the proxy, which also makes, publishes and retires the keys."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from murmur.agents.models import (
+    CloseAgent,
+    Closed,
+    EndSession,
+    RegisterAgent,
+    Registered,
+    SessionsEnded,
+)
+from murmur.errors import MurmurError
+from murmur.feedback.models import SubmitFeedback, Submitted
+from murmur.tools.call import Call
+from murmur.tools.context import NO_CONTEXT, complete_context
+from murmur.tools.writes import ByAgent
+from murmur_endpoint.proxy.link import Link
+from murmur_endpoint.proxy.models import Enrolment, RegisteredWithKeys
+from murmur_endpoint.proxy.publishing import Publisher
+from murmur_endpoint.vault.managing import replenish_prekeys
+
+TENDING_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Presence:
+    link: Link
+    publisher: Publisher
+    # Agents that registered before their tenant took keys.
+    unpublished: set[str] = field(default_factory=set)
+
+    async def register_agent(self, call: Call, request: RegisterAgent) -> RegisteredWithKeys:
+        agent_id, own = request.agent_id, call.context
+        metadata = {**request.metadata, "client": own.client, "repository": own.repository}
+        arguments = {**dict(request), "metadata": metadata}
+        registered = await self.link.call("register_agent", Registered, **arguments)
+        call.service.store.publish(call.listing_topic)
+        published = await self.publisher.enrol(agent_id)
+        if not published:
+            self.unpublished.add(agent_id)
+        capability = await self.link.capability()
+        async with self.link.vault.transaction(capability.tenant_id) as tx:
+            stocked = await replenish_prekeys(tx, ByAgent(agent_id=agent_id))
+        enrolment = Enrolment(**{**dict(stocked), "published": published}, state=capability.state)
+        return RegisteredWithKeys(**dict(registered), encryption=enrolment)
+
+    async def end_session(self, call: Call, request: EndSession) -> SessionsEnded:
+        ended = await self.link.call("end_session", SessionsEnded, **dict(request))
+        call.service.store.publish(call.listing_topic)
+        return ended
+
+    async def close_agent(self, call: Call, request: CloseAgent) -> Closed:
+        closed = await self.link.call("close_agent", Closed, **dict(request))
+        call.service.store.publish(call.listing_topic)
+        self.unpublished.discard(request.agent_id)
+        await self.publisher.retire(request.agent_id)
+        return closed
+
+    async def submit_feedback(self, call: Call, request: SubmitFeedback) -> Submitted:
+        context = dict(complete_context(request.context, call.context, NO_CONTEXT))
+        arguments = {**dict(request), "context": context}
+        return await self.link.call("submit_feedback", Submitted, **arguments)
+
+    async def keep_tending(self) -> None:
+        """So that a cutover need not wait for an agent's next call, nor expired text linger."""
+        while True:
+            await asyncio.sleep(TENDING_SECONDS)
+            await self.link.vault.prune()
+            for agent_id in list(self.unpublished):
+                with suppress(MurmurError):
+                    if await self.publisher.publish(agent_id):
+                        self.unpublished.discard(agent_id)

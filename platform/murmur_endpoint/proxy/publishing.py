@@ -1,0 +1,76 @@
+"""Keeps the server's copy of an agent's public keys as the vault has them."""
+
+import time
+from dataclasses import dataclass
+
+from murmur.e2ee.models import Published
+from murmur.envelopes.certificates import Bundle
+from murmur.errors import QuotaExceeded, ServiceFull
+from murmur_endpoint.clients import Refused
+from murmur_endpoint.proxy.link import Link
+from murmur_endpoint.vault import keyring, prekeys
+
+# Even unchanged keys go out again after this, since claims that came to nothing drain the server.
+REPEAT_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent:
+    edition: frozenset[str]
+    stale_at: float
+
+
+class Publisher:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._sent: dict[str, _Sent] = {}
+
+    async def enrol(self, agent_id: str) -> bool:
+        """For an agent that has just registered."""
+        async with self._link.vault.transaction((await self._link.capability()).tenant_id) as tx:
+            await keyring.enrol(tx, agent_id)
+        return await self.publish(agent_id)
+
+    async def retire(self, agent_id: str) -> None:
+        self._sent.pop(agent_id, None)
+        async with self._link.vault.transaction(await self._link.tenant_id()) as tx:
+            await keyring.set_retired(tx, agent_id, is_retired=True)
+
+    async def publish(self, agent_id: str) -> bool:
+        """Whatever was sent before. False while the tenant takes no keys."""
+        self._sent.pop(agent_id, None)
+        return await self.keep_up(agent_id)
+
+    async def keep_up(self, agent_id: str) -> bool:
+        """Before each send and read. Mostly there is nothing to do."""
+        capability = await self._link.capability()
+        # Twice if some prekeys turn out to be claimed, and need replacing.
+        for _ in range(2):
+            async with self._link.vault.transaction(capability.tenant_id) as tx:
+                stock = await prekeys.restock(tx, agent_id)
+                if capability.state == "off" or self._is_fresh(agent_id, stock.edition):
+                    break
+                bundle = await stock.bundle(tx)
+            published = await self._send(agent_id, bundle)
+            self._sent[agent_id] = _Sent(stock.edition, time.monotonic() + REPEAT_SECONDS)
+            if published.claimed_prekey_ids or stock.key.is_retired:
+                async with self._link.vault.transaction(capability.tenant_id) as tx:
+                    await prekeys.withdraw(tx, agent_id, published.claimed_prekey_ids)
+                    await keyring.set_retired(tx, agent_id, is_retired=False)
+        return capability.state != "off"
+
+    def _is_fresh(self, agent_id: str, edition: frozenset[str]) -> bool:
+        sent = self._sent.get(agent_id)
+        return sent is not None and sent.edition == edition and time.monotonic() < sent.stale_at
+
+    async def _send(self, agent_id: str, bundle: Bundle) -> Published:
+        try:
+            return await self._link.call(
+                "publish_agent_key_bundle", Published, agent_id=agent_id, bundle=bundle.model_dump()
+            )
+        except Refused as refusal:
+            is_full = refusal.reason in (QuotaExceeded.code, ServiceFull.code)
+            if not (is_full and bundle.one_time_prekeys):
+                raise
+        # A full quota must hold back neither mail nor a revocation. The fallback serves meanwhile.
+        return await self._send(agent_id, bundle.model_copy(update={"one_time_prekeys": []}))

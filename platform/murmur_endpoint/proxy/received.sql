@@ -1,0 +1,35 @@
+-- name: find
+SELECT sequence, digest, progress, message FROM received
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND message_id = :message_id;
+
+-- name: record
+-- It changes no row if the pair has used the counter.
+INSERT OR IGNORE INTO received (
+    tenant_id, agent_id, message_id, sequence, digest, sender_id, sender_root_key_id,
+    pair_counter, thread_id, progress, expires_at, message
+) VALUES (
+    :tenant_id, :agent_id, :message_id, :sequence, :digest, :sender_id, :sender_root_key_id,
+    :pair_counter, :thread_id, 'seen', :expires_at, :message
+);
+
+-- name: take
+UPDATE received SET progress = 'taken'
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND message_id = ANY(:message_ids)
+  AND progress = 'seen';
+
+-- name: taken
+SELECT message FROM received INDEXED BY received_taken
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND progress = 'taken'
+  AND sequence > :after_sequence AND (thread_id = :thread_id OR :thread_id IS NULL)
+  AND expires_at > :now
+ORDER BY sequence LIMIT :most;
+
+-- name: show
+UPDATE received SET progress = 'shown'
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND message_id = ANY(:message_ids)
+  AND progress <> 'shown'
+RETURNING message_id;
+
+-- name: erase
+UPDATE received SET progress = 'shown', message = NULL
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND message_id = ANY(:message_ids);

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from tests.support.processes import assert_refused_in_one_line
+from tests.support.proxies import take_steps
+
+
+@pytest.fixture
+def e2ee(murmur):
+    async def run(peer, *arguments):
+        return json.loads(await murmur("e2ee", *arguments, "--vault-path", peer.path))
+
+    return run
+
+
+async def test_without_a_vault_nothing_is_made(murmur, machine):
+    before = machine.files()
+    assert json.loads(await murmur("e2ee", "status"))["initialized"] is False
+    assert_refused_in_one_line(await murmur.run("e2ee", "fingerprint"), "register_agent")
+    assert machine.files() == before
+
+
+async def test_status_trust_and_peers(murmur, e2ee, ada, bob, tenant):
+    fingerprint = await murmur("e2ee", "fingerprint", "--vault-path", bob.path)
+    assert fingerprint == f"{await bob.root()}\n"
+    peer = await e2ee(ada, "trust", "--agent", "bob", "--fingerprint", fingerprint)
+    assert (await e2ee(ada, "peers"))["peers"] == [peer]
+    status = await e2ee(ada, "status")
+    assert (status["peer_count"], status["active_tenant_id"]) == (1, str(tenant.tenant_id))
+    short = ("trust", "--agent", "bob", "--fingerprint", fingerprint[:20], "--vault-path", ada.path)
+    assert_refused_in_one_line(await murmur.run("e2ee", *short), "root_key_id")
+
+
+async def test_a_change_of_keys_is_published_by_the_proxys_next_call(murmur, e2ee, ada, bob):
+    rotated = await e2ee(bob, "rotate-agent-key")
+    await e2ee(bob, "revoke-agent-key", "--reason", "Leaked.")
+    assert (await e2ee(bob, "replenish"))["one_time_available"] == 20
+    public = await e2ee(bob, "export-public")
+    assert public["agent_key_revocations"][0]["revoked_signing_key_id"] == rotated["agent_key_id"]
+    await bob.join("bob", "cy")
+    await ada.send("ada", "bob")
+    assert await bob.texts("bob") == ["hello"]
+    several = await murmur.run("e2ee", "replenish", "--vault-path", bob.path)
+    assert_refused_in_one_line(several, "--agent", "bob, cy", status=2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_a_policy_goes_through_files(machine, e2ee, ada, bob, encoding):
+    def saved(value):
+        return machine.write(
+            "file", json.dumps(value, indent=2).replace("\n", "\r\n").encode(encoding)
+        )
+
+    public = await e2ee(bob, "export-public")
+    binding = {name: public[name] for name in ("agent_id", "root_key_id", "root_public_key")}
+    wish = {"bindings": [binding], "version": 1, "validity_days": 30}
+    made = await e2ee(ada, "create-trust-policy", "--path", saved(wish))
+    issuer = ("--issuer-fingerprint", made["issuer_key_id"])
+    assert (await e2ee(ada, "trust-file", "--path", saved(made), *issuer))["changed"]
+    bare = saved(json.loads(made["policy_json"]))
+    assert not (await e2ee(ada, "trust-file", "--path", bare))["changed"]
+
+
+async def test_after_setup_the_commands_drain_plaintext_and_send_none(
+    murmur, machine, admin, agent, replica, tenant
+):
+    machine.environment["MURMUR_API_TOKEN"] = tenant.worker.secret
+    await agent.join("ada")
+    await agent.send("ada", "ada", "left over")
+    await murmur("setup", "--user", "--cursor", "--url", replica.origin, "--e2ee")
+    assert (await murmur.refusal("send", "ada", "secret"))["code"] == "e2ee_required"
+    assert "left over" in await murmur("inbox", "ada", "--mark-read")
+    assert await agent.mail("ada") == []
+    machine.git(murmur.directory, "add", machine.write("shop/plan.md", ""))
+    assert await murmur("guard", "check", "--fail-closed") == ""
+
+    await agent.retire("ada")
+    assert "FAIL encryption" in (await murmur.run("doctor")).stdout
+    await take_steps(admin)
+    assert "The tenant's state is enforced" in await murmur("doctor")

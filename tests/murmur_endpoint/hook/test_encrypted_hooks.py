@@ -1,0 +1,73 @@
+import json
+import sqlite3
+from contextlib import aclosing, closing
+
+import pytest
+
+from murmur_endpoint.hosted import HostedTools
+from tests.support.machines import POSIX_ONLY
+from tests.support.proxies import Middleman, take_steps
+
+pytestmark = [pytest.mark.servers, POSIX_ONLY]
+
+
+@pytest.fixture
+async def server(machine, replica, tenant):
+    machine.environment |= {"MURMUR_API_TOKEN": tenant.worker.secret, "MURMUR_ALIAS": "hooked"}
+    await machine.use_daemon()
+    async with aclosing(HostedTools(f"{replica.origin}/mcp", tenant.worker.secret)) as real:
+        server = Middleman(real)
+        async with server.listening() as server.url:
+            yield server
+
+
+@pytest.fixture
+def hook(machine, server):
+    root = machine.repository()
+
+    async def run(name, *flags, **fields):
+        edit = {"tool_name": "Edit", "tool_input": {"file_path": "secret-plan.md"}}
+        event = {"hook_event_name": name, "session_id": "one", "cwd": root, **edit, **fields}
+        said = await machine.hook(event, "--url", server.url, *flags)
+        return said["hookSpecificOutput"]["additionalContext"] if said else ""
+
+    return run
+
+
+async def test_a_plaintext_session_is_told_once_of_each_state(hook, admin):
+    assert "encryption" not in await hook("SessionStart")
+    await take_steps(admin, 0, 1)
+    assert "murmur setup --user --e2ee" in await hook("PostToolUse")
+    await take_steps(admin, 1, 2)
+    assert await hook("PostToolUse") == ""
+    await hook("Stop")
+    await take_steps(admin, 2, 3)
+    assert "now requires end-to-end encryption" in await hook("UserPromptSubmit")
+
+
+async def test_hooks_make_publish_and_retire_keys_in_the_proxys_vault(
+    hook, server, admin, agent, start_peer, tmp_path
+):
+    vault = tmp_path / "shared" / "vault.sqlite"
+    flags = ("--e2ee", "--vault-path", vault)
+    assert "does not enforce encryption yet" in await hook("SessionStart", *flags)
+    await agent.send("hooked", "hooked", "plaintext")
+    await take_steps(admin, 0, 2)
+    assert "murmur inbox hooked --mark-read" in await hook("PostToolUse", *flags)
+    await agent.mail("hooked")
+    await take_steps(admin, 2, 3)
+
+    await (await start_peer("adas", "ada")).send("ada", "hooked", "sealed")
+    server.after["hook_event"] = lambda briefing: briefing.update(open_notices=3)
+    said = await hook("PostToolUse", *flags)
+    assert "1 unread message from ada. Call get_messages" in said and "notice" not in said
+    assert await (await start_peer("shared")).texts("hooked") == ["sealed"]
+    assert await hook("PreToolUse", *flags) == await hook("SessionEnd", *flags) == ""
+    with closing(sqlite3.connect(vault)) as connection:
+        assert connection.execute("SELECT retired_at > 0 FROM agents").fetchall() == [(1,)]
+    assert "secret-plan" not in json.dumps(server.requests)
+
+
+async def test_a_session_hears_that_its_id_has_another_vault(hook, enforced, start_peer):
+    await start_peer("old", "hooked")
+    assert "reset_e2ee_identity" in await hook("SessionStart", "--e2ee")

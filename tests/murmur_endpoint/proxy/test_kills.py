@@ -1,0 +1,126 @@
+"""SIGKILL of a real proxy, just before and just after each request that it makes."""
+
+import json
+from collections import defaultdict
+
+import pytest
+
+from tests.support.proxies import Middleman, once, refusal
+from tests.support.replicas import outcome, request
+from tests.support.teams import Tools, contents
+from tests.support.waiting import soon
+
+pytestmark = pytest.mark.servers
+
+PUBLISH = "publish_agent_key_bundle"
+
+
+class Killed(Exception):
+    pass
+
+
+class Mortal(Tools):
+    """Starts again whenever it is called after its death."""
+
+    def __init__(self, machine, url, token, server):
+        self._start = lambda: machine.start(
+            "murmur-e2ee-proxy",
+            *("--url", url, "--client", "claude", "--trust-on-first-use"),
+            MURMUR_API_TOKEN=token,
+        )
+        self._process = None
+        self.server = server
+
+    async def call(self, tool, /, **arguments):
+        self._process = self._process or await self._start()
+        message = request("tools/call", {"name": tool, "arguments": arguments})
+        self._process.stdin.write(json.dumps(message).encode() + b"\n")
+        if line := await soon(self._process.stdout.readline(), 60):
+            return outcome(json.loads(line)["result"])
+        await self.stop()
+        raise Killed
+
+    async def stop(self):
+        process, self._process = self._process, None
+        if process:
+            assert await process.communicate(b"") == (b"", b"")
+
+    async def dying_at_each(self, steps, call):
+        """Yields the result of each retry."""
+        for number, (hooks, tool) in enumerate(
+            (hooks, tool) for tool in steps for hooks in (self.server.before, self.server.after)
+        ):
+            hooks[tool] = once(self._kill)
+            with pytest.raises(Killed):
+                await call(str(number), True)
+            del hooks[tool]
+            yield await call(str(number), False)
+
+    def _kill(self, value):
+        self._process.kill()
+        return refusal("unavailable")(value)
+
+
+@pytest.fixture
+async def mortal(machine, bob, tenant):
+    server = Middleman(bob.server.real)
+    async with server.listening() as url:
+        mortal = Mortal(machine, url, tenant.worker.secret, server)
+        await mortal.join("ada")
+        yield mortal
+        await mortal.stop()
+
+
+def assert_no_counter_is_reused(puts):
+    envelopes = defaultdict(set)
+    for put in puts:
+        header = put["envelope"]["header"]
+        envelopes[header["recipient_id"], header["pair_counter"]].add(put["envelope"]["signature"])
+    assert len(puts) > len(envelopes)
+    assert {len(signatures) for signatures in envelopes.values()} == {1}
+
+
+async def test_a_send(mortal, bob):
+    def send(key, _is_first):
+        return mortal.send("ada", "bob", key, idempotency_key=key)
+
+    steps = ["claim_encryption_prekey", "put_encrypted_message"]
+    retries = [sent["duplicate"] async for sent in mortal.dying_at_each(steps, send)]
+    assert retries == [False, False, False, True]
+    assert await bob.texts("bob") == list("0123")
+    assert_no_counter_is_reused(mortal.server.sent(steps[1]))
+
+
+async def test_a_broadcast(mortal, bob, agent):
+    await bob.join("cy")
+
+    async def broadcast(key, _is_first):
+        counts = [await agent.get_inbox_summary(agent_id=each) for each in ("bob", "cy")]
+        assert counts[0]["unread_count"] == counts[1]["unread_count"]
+        return await mortal.broadcast_message(sender_id="ada", content=key, idempotency_key=key)
+
+    delivery = "put_encrypted_broadcast_delivery"
+    steps = ["prepare_encrypted_broadcast", delivery, "commit_encrypted_broadcast"]
+    retries = [sent async for sent in mortal.dying_at_each(steps, broadcast)]
+    assert [len(sent["encryption"]["recipients"]) for sent in retries] == [2] * 6
+    assert await bob.texts("bob") == await bob.texts("cy") == list("012345")
+    assert_no_counter_is_reused(mortal.server.sent(delivery))
+
+
+async def test_a_read(mortal, bob):
+    async def read(text, is_first):
+        if is_first:
+            await bob.send("bob", "ada", text)
+        if is_first and PUBLISH in armed():
+            # A new process always publishes.
+            await mortal.stop()
+        return await mortal.get_messages(agent_id="ada")
+
+    def armed():
+        return {*mortal.server.before, *mortal.server.after}
+
+    steps = [PUBLISH, "get_encrypted_messages", "acknowledge_encrypted_messages"]
+    pages = [contents(page) async for page in mortal.dying_at_each(steps, read)]
+    assert pages == [[text] for text in "012345"]
+    await mortal.stop()
+    assert await mortal.mail("ada") == []

@@ -1,0 +1,84 @@
+import shlex
+import tomllib
+
+import pytest
+
+from murmur_endpoint.setup.installing import own_executable
+from tests.support.machines import POSIX_ONLY
+
+URL = "https://murmur.example.com/mcp"
+HOSTED = ("setup", "--user", "--url", URL)
+EVERY_HOST = ("--claude", "--codex", "--fx", "--opencode", "--cursor", "--pi")
+TOKEN = "MURMUR_API_TOKEN"
+
+
+def codex_entry(machine):
+    return tomllib.loads((machine.home / ".codex/config.toml").read_text())["mcp_servers"]["murmur"]
+
+
+def test_each_hosts_entry_and_the_hooks_name_one_vault(machine, murmur):
+    before, vault = machine.files(), str(machine.home / "my keys" / "vault")
+    setup = (*HOSTED, *EVERY_HOST, "--e2ee", "--vault-path", vault)
+    murmur(*setup)
+    program = str(own_executable("murmur-e2ee-proxy"))
+
+    def usual(host):
+        return {"command": program, "args": ["--url", URL, "--client", host, "--vault-path", vault]}
+
+    assert machine.json(".claude.json")["mcpServers"]["murmur"] == {
+        "type": "stdio",
+        **usual("claude"),
+    }
+    assert codex_entry(machine) == {**usual("codex"), "env_vars": [TOKEN]}
+    cursors = {**usual("cursor"), "env": {TOKEN: f"${{env:{TOKEN}}}"}}
+    assert machine.json(".cursor/mcp.json")["mcpServers"]["murmur"] == cursors
+    assert machine.json(".config/mcp/mcp.json")["mcpServers"]["murmur"] == usual("pi")
+    for host, name in (("fx", ".fx/mcp.json"), ("opencode", ".config/opencode/opencode.json")):
+        command = [program, *usual(host)["args"]]
+        assert machine.json(name)["mcp"]["murmur"] == {
+            "type": "local",
+            "enabled": True,
+            "command": command,
+        }
+    (hook,) = machine.json(".codex/hooks.json")["hooks"]["SessionEnd"][0]["hooks"]
+    assert shlex.split(hook["command"])[-3:] == ["--e2ee", "--vault-path", vault]
+    assert "Nothing had to change" in murmur(*setup)
+    murmur("setup", "--user", "--remove")
+    assert machine.files() == before
+
+
+def test_going_back_to_plaintext_takes_replace(machine, murmur):
+    murmur(*HOSTED, "--codex")
+    assert "another store" not in murmur(*HOSTED, "--e2ee", "--trust-on-first-use")
+    assert codex_entry(machine)["args"][-1] == "--trust-on-first-use"
+    for plaintext in (HOSTED, ("setup", "--user", "--local")):
+        murmur(*plaintext, fails_with="end-to-end encrypted.*--replace")
+    assert "another vault" in murmur(*HOSTED, "--e2ee", "--vault-path", machine.home / "v")
+    murmur(*HOSTED, "--replace")
+    assert codex_entry(machine)["url"] == URL
+
+
+@POSIX_ONLY
+def test_another_proxy_program_is_known_again_and_finds_the_hooks_vault(machine, murmur):
+    program = machine.write("bin/wrapper", "#!/bin/sh\n")
+    program.chmod(0o755)
+    machine.environment["XDG_DATA_HOME"] = str(machine.home / "data")
+    murmur(*HOSTED, "--codex", "--e2ee", "--proxy-executable", program)
+    entry = codex_entry(machine)
+    assert (entry["command"], entry["env_vars"]) == (str(program), [TOKEN, "XDG_DATA_HOME"])
+    murmur(*HOSTED, fails_with="--replace")
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem"),
+    [
+        (("--url", URL, "--vault-path", "/v"), "need --e2ee"),
+        (("--url", URL, "--e2ee", "--vault-path", "v"), "absolute"),
+        (("--url", URL, "--e2ee", "--proxy-executable", "gone"), "must name a program"),
+        (("--local", "--e2ee"), "--local has none"),
+    ],
+)
+def test_a_wrong_flag_changes_nothing(machine, murmur, flags, problem):
+    before = machine.files()
+    murmur("setup", "--user", "--claude", *flags, fails_with=problem)
+    assert machine.files() == before

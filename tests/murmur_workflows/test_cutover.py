@@ -1,0 +1,203 @@
+import base64
+import json
+from contextlib import AsyncExitStack, aclosing
+
+import pytest
+from temporalio.client import WorkflowFailureError
+
+from murmur_activities import contracts
+from murmur_embedded.postgres import SUPERUSER
+from murmur_endpoint.hosted import HostedTools
+from tests.support.administration import Admin, denied
+from tests.support.histories import everything_in, save_if_asked
+from tests.support.lifecycles import status_once
+from tests.support.machines import Machine
+from tests.support.proxies import Middleman, take_steps
+from tests.support.teams import contents
+from tests.support.waiting import eventually, soon
+
+pytestmark = pytest.mark.settings(cutover_check_seconds=0.2, retention_interval_seconds=1)
+
+MARKER = "marker-7f3a9c1e"
+
+
+@pytest.fixture
+async def tenant(platform):
+    return await platform.database.new_tenant()
+
+
+@pytest.fixture
+async def admin(platform, tenant, plain_agent):
+    async with platform.serving() as origin:
+        yield Admin(origin, tenant.owner.secret, plain_agent)
+
+
+@pytest.fixture
+def agent(admin, tenant):
+    return admin.bearing({"secret": tenant.worker.secret})
+
+
+async def run_of_cutover(platform):
+    cutover_id = await platform.database.value("SELECT cutover_id FROM cutovers")
+    return await platform.started(contracts.cutover_workflow_id(cutover_id))
+
+
+async def reaches(admin, step, *waiting_for):
+    async def is_there():
+        found = (await admin.get_e2ee_entitlement())["entitlement"]
+        cutover = found["cutover"]
+        return (cutover["step"], cutover["waiting_for"]) == (step, [*waiting_for]) and found
+
+    return await eventually(is_there)
+
+
+async def dump_of(database):
+    tables = await database.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    rows = [
+        await database.rows(f"SELECT t::text FROM {name} t", role=SUPERUSER) for (name,) in tables
+    ]
+    return "\n".join(text for table in rows for (text,) in table)
+
+
+def spellings(text):
+    """As it is, as hex, and as base64 at each alignment."""
+    shifted = (base64.urlsafe_b64encode(text[start:].encode())[:12].decode() for start in range(3))
+    return [text, text.encode().hex(), *shifted]
+
+
+async def test_two_machines_cut_over_and_no_server_part_sees_their_mail(
+    platform, tenant, commands, plain_agent, tmp_path, pytestconfig
+):
+    api, worker = (
+        await commands.api(**platform.variables),
+        await commands.worker(**platform.variables),
+    )
+    admin = Admin(api.origin, tenant.owner.secret, plain_agent)
+    plain = plain_agent(api.origin, tenant.worker.secret)
+    await plain.join("ada-7", "bob-7")
+    await plain.send("ada-7", "bob-7", "the last plaintext")
+    await admin.start_e2ee_cutover(trust_policy_version=1)
+    await reaches(admin, "awaiting_keys", "ada-7", "bob-7")
+
+    machines, traffic = {name: Machine(tmp_path / name) for name in ("ada-7", "bob-7")}, []
+    async with AsyncExitStack() as stack:
+        real = HostedTools(f"{api.origin}/mcp", tenant.worker.secret)
+        tap = Middleman(await stack.enter_async_context(aclosing(real)))
+        tap.after = dict.fromkeys(
+            ["get_encrypted_messages", "put_encrypted_message"], traffic.append
+        )
+        url = await stack.enter_async_context(tap.listening())
+
+        def proxy(name):
+            return machines[name].stdio_agent(
+                machines[name].home,
+                *("--url", url, "--client", "claude", "--repository", "acme/shop"),
+                program="murmur-e2ee-proxy",
+                MURMUR_API_TOKEN=tenant.worker.secret,
+            )
+
+        ada = await stack.enter_async_context(proxy("ada-7"))
+        await ada.join("ada-7")
+        await reaches(admin, "awaiting_keys", "bob-7")
+        async with proxy("bob-7") as bob:
+            await bob.join("bob-7")
+            assert (await reaches(admin, "awaiting_backlog", "bob-7"))["plaintext_writes_blocked"]
+            assert len(await plain.mail("bob-7")) == 1
+            assert (await reaches(admin, "enforced"))["state"] == "enforced"
+            for own, other in (("ada-7", "bob-7"), ("bob-7", "ada-7")):
+                fingerprint = (await machines[other].run("murmur", "e2ee", "fingerprint")).stdout
+                pinning = ("e2ee", "trust", "--agent", other, "--fingerprint", fingerprint)
+                assert (await machines[own].run("murmur", *pinning)).returncode == 0
+            await bob.send("bob-7", "ada-7", f"direct {MARKER}", subject=MARKER)
+            (message,) = await ada.mail("ada-7")
+            assert message["encryption"]["verification_mode"] == "strict"
+            await ada.broadcast_message(sender_id="ada-7", content=f"to all {MARKER}")
+        await ada.reply(
+            agent_id="ada-7", thread_id=message["thread_id"], content=f"offline {MARKER}"
+        )
+        async with proxy("bob-7") as bob:
+            page = await bob.get_messages(agent_id="bob-7")
+            assert contents(page) == [f"to all {MARKER}", f"offline {MARKER}"]
+
+    run = await run_of_cutover(platform)
+    assert (await soon(run.result()))["step"] == "enforced"
+    await eventually(platform.outbox_is_empty)
+    dump, history = await dump_of(platform.database), await everything_in(platform.client)
+    assert "the last plaintext" in dump and "awaiting_backlog" in history and len(traffic) == 4
+    assert "bob-7" not in history
+    logs = [
+        api.output,
+        worker.output,
+        *((m.home / "stdio.log").read_text() for m in machines.values()),
+    ]
+    everything = "\n".join([dump, history, json.dumps([tap.requests, traffic]), *logs])
+    assert [spelling for spelling in spellings(MARKER) if spelling in everything] == []
+    await save_if_asked(pytestconfig, "cutover-enforced", run)
+
+
+async def test_at_its_deadline_it_rolls_back_to_where_it_began(
+    platform, admin, agent, pytestconfig
+):
+    await agent.join("ada")
+    await agent.send("ada", "ada", "never read")
+    await agent.end_session(agent_id="ada", expected_generation=1)
+    await take_steps(admin, 0, 1)
+    await admin.start_e2ee_cutover(trust_policy_version=1)
+    async with platform.working():
+        await reaches(admin, "awaiting_backlog", "ada")
+        await platform.database.rows("UPDATE cutovers SET deadline = 0")
+        found = await reaches(admin, "rolled_back")
+        run = await run_of_cutover(platform)
+        assert (await soon(run.result()))["step"] == "rolled_back"
+    assert (found["state"], found["plaintext_writes_blocked"]) == ("provisioning", False)
+    await agent.send("ada", "ada")
+    await save_if_asked(pytestconfig, "cutover-deadline", run)
+
+
+async def test_cancelling_rolls_back_and_a_manual_step_ends_it(
+    platform, admin, agent, pytestconfig
+):
+    await agent.join("ada")
+    async with platform.working():
+        starts = [await admin.start_e2ee_cutover(trust_policy_version=1) for _ in range(2)]
+        assert [start["changed"] for start in starts] == [True, False]
+        with denied(409, "is running"):
+            await admin.start_e2ee_cutover(trust_policy_version=2)
+        run = await run_of_cutover(platform)
+        await status_once(run, lambda now: now["waiting_for"] == 1)
+        await run.cancel()
+        with pytest.raises(WorkflowFailureError):
+            await soon(run.result())
+        assert (await reaches(admin, "cancelled"))["state"] == "off"
+        await save_if_asked(pytestconfig, "cutover-cancelled", run)
+
+        await admin.start_e2ee_cutover(trust_policy_version=1, deadline_hours=0.0001)
+        assert (await reaches(admin, "rolled_back"))["state"] == "off"
+
+        await admin.start_e2ee_cutover(trust_policy_version=1)
+        await reaches(admin, "awaiting_keys", "ada")
+        await take_steps(admin, 1, 2)
+        assert (await soon((await run_of_cutover(platform)).result()))["step"] == "superseded"
+        assert (await reaches(admin, "superseded"))["plaintext_writes_blocked"]
+
+
+@pytest.mark.settings(claim_seconds=3, retention_interval_seconds=3600)
+async def test_the_broadcast_workflow_releases_what_is_not_committed(
+    platform, admin, agent, start_peer_at, pytestconfig
+):
+    await take_steps(admin)
+    await start_peer_at(admin.origin, "adas", "ada", "bob")
+    async with platform.working():
+        prepared = await agent.prepare_encrypted_broadcast(sender_id="ada", idempotency_key="k")
+        run = await platform.started(contracts.broadcast_workflow_id(prepared["broadcast_id"]))
+        assert (await soon(run.result()))["state"] == "expired"
+    assert await platform.database.value("SELECT count(*) FROM claims") == 0
+    assert await platform.database.value("SELECT count(*) FROM sealed_broadcasts") == 0
+    await save_if_asked(pytestconfig, "broadcast-released", run)
+
+
+async def test_retention_starts_a_cutover_whose_workflow_was_lost(platform, admin):
+    await admin.start_e2ee_cutover(trust_policy_version=1)
+    await platform.database.rows("DELETE FROM outbox")
+    async with platform.working():
+        assert (await reaches(admin, "enforced"))["trust_policy_version"] == 1

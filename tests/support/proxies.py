@@ -1,0 +1,192 @@
+"""Proxies in this process, each with a vault of its own, and a server that can be made to lie."""
+
+import asyncio
+import inspect
+import json
+import socket
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import uvicorn
+from jsonschema import Draft202012Validator
+
+from murmur.local.opening import local_call
+from murmur.service import Service
+from murmur.settings import Settings
+from murmur.tools.context import Context
+from murmur.tools.registry import Answer
+from murmur.tools.schemas import published_schema
+from murmur_endpoint.clients import Client
+from murmur_endpoint.hosted import HostedTools
+from murmur_endpoint.proxy.link import Link
+from murmur_endpoint.proxy.tools import Proxy
+from murmur_endpoint.vault.vault import open_vault
+from murmur_mcp.tools import result_members
+from tests.support.teams import CONTEXT, Refused, Tools
+from tests.support.waiting import eventually
+
+STEPS = [
+    ("begin_provisioning", "off", {}),
+    ("block_plaintext_writes", "provisioning", {}),
+    ("enforce", "provisioning", {"trust_policy_version": 1}),
+]
+
+
+async def take_steps(admin, start=0, stop=3):
+    for action, state, more in STEPS[start:stop]:
+        await admin.transition_e2ee(action=action, expected_state=state, **more)
+
+
+class Middleman:
+    """A mock server: the real one, with whatever a test does to its requests and results."""
+
+    def __init__(self, real):
+        self.real = real
+        # By tool. `before` gets the arguments, and `after` changes the result in place.
+        self.before, self.after = {}, {}
+        self.requests = []
+
+    @property
+    def tools(self):
+        return [tool for tool, _ in self.requests]
+
+    def sent(self, tool):
+        return [arguments for name, arguments in self.requests if name == tool]
+
+    async def answer(self, tool, arguments):
+        self.requests.append((tool, json.loads(json.dumps(arguments))))
+        if isinstance(made_up := await _called(self.before.get(tool), arguments), Answer):
+            return made_up
+        answer = await self.real.answer(tool, arguments)
+        if answer.failed or tool not in self.after:
+            return answer
+        result = json.loads(answer.text)
+        made_up = await _called(self.after[tool], result)
+        return made_up if isinstance(made_up, Answer) else Answer(json.dumps(result))
+
+    async def __call__(self, scope, receive, send):
+        body, event = b"", {"more_body": True}
+        while event.get("more_body"):
+            event = await receive()
+            body += event.get("body", b"")
+        params = json.loads(body)["params"]
+        members = result_members(await self.answer(params["name"], params["arguments"]))
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body", "body": f'{{"result":{{{members}}}}}'.encode()})
+
+    @asynccontextmanager
+    async def listening(self):
+        """Yields its URL."""
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            config = uvicorn.Config(
+                self,
+                interface="asgi3",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                timeout_graceful_shutdown=0.1,
+            )
+            server = uvicorn.Server(config)
+            running = asyncio.create_task(server._serve([listener]))
+            await eventually(lambda: server.started)
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            finally:
+                server.should_exit = True
+                await running
+
+
+async def _called(hook, value):
+    outcome = hook and hook(value)
+    return await outcome if inspect.isawaitable(outcome) else outcome
+
+
+def once(hook):
+    remaining = [hook]
+    return lambda value: remaining.pop()(value) if remaining else None
+
+
+def refusal(code):
+    return lambda _: Answer(json.dumps({"error": "No.", "code": code}), code)
+
+
+async def approve(_prompt):
+    pass
+
+
+class Peer(Tools):
+    """A proxy's tools, whose person approves everything."""
+
+    def __init__(self, path, link, server):
+        self.path, self.server, self.vault = path, server, link.vault
+        self.proxy = Proxy(link)
+        service = Service(link.vault.store, Settings(), self.proxy.registry())
+        self._call = replace(local_call(service), context=Context(**CONTEXT), ask_person=approve)
+
+    async def call(self, tool, /, **arguments):
+        registry = self._call.service.registry
+        answer = await registry.answer(self._call, tool, arguments)
+        result = json.loads(answer.text)
+        if answer.failed:
+            raise Refused(result)
+        (shape,) = (each.result for each in registry if each.name == tool)
+        Draft202012Validator(published_schema(shape, "serialization")).validate(result)
+        return result
+
+    async def root(self):
+        return (await self.e2ee_local_fingerprint())["root_key_id"]
+
+    async def trust(self, agent_id, other):
+        return await self.e2ee_local_trust_peer(agent_id=agent_id, root_key_id=await other.root())
+
+    async def key_of(self, agent_id):
+        return (await self.e2ee_local_export_public(agent_id=agent_id))["agent_key_id"]
+
+    async def revoke(self, agent_id):
+        return await self.e2ee_local_revoke_agent_key(
+            agent_id=agent_id, expected_agent_key_id=await self.key_of(agent_id), reason="Leaked."
+        )
+
+    async def texts(self, agent_id):
+        return [message["content"] for message in await self.mail(agent_id)]
+
+
+@pytest.fixture
+async def start_peer_at(tenant, clock, tmp_path):
+    async with AsyncExitStack() as stack:
+
+        async def start(origin, machine, *agent_ids, token=tenant.worker.secret, on_first_use=True):
+            """The same machine has the same vault."""
+            path = tmp_path / machine / "vault.sqlite"
+            vault = await stack.enter_async_context(open_vault(path, clock))
+            real = HostedTools(f"{origin}/mcp", token)
+            server = Middleman(await stack.enter_async_context(aclosing(real)))
+            link = Link(vault, Client(server.answer), token[:12], on_first_use=on_first_use)
+            peer = Peer(path, link, server)
+            await peer.join(*agent_ids)
+            return peer
+
+        yield start
+
+
+@pytest.fixture
+def start_peer(start_peer_at, replica):
+    return partial(start_peer_at, replica.origin)
+
+
+@pytest.fixture
+async def enforced(admin):
+    await take_steps(admin)
+
+
+@pytest.fixture
+async def ada(enforced, start_peer):
+    return await start_peer("adas", "ada")
+
+
+@pytest.fixture
+async def bob(enforced, start_peer):
+    return await start_peer("bobs", "bob")
