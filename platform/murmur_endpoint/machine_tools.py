@@ -14,7 +14,7 @@ from murmur.tools.call import Call
 from murmur.tools.registry import Registry
 from murmur.tools.results import Result
 from murmur.whispers.hearing import get_whispers
-from murmur.whispers.models import GetWhispers, Posted, PostSignal, TuneSignals, Whispers, Wishes
+from murmur.whispers.models import GetWhispers, Posted, PostSignal, TuneSignals, Whispers
 from murmur.whispers.overview import tune_signals
 from murmur_endpoint.clients import Client
 from murmur_endpoint.daemon.summoning import summon
@@ -62,7 +62,9 @@ class MachineTools:
 
     async def get_whispers(self, call: Call, given: object) -> Whispers:
         request, wishes = GetWhispers.read(given), signal_wishes(self.around)
-        if wishes != Wishes():
+        seat = Seats(self.destination, self.around).get(request.agent_id)
+        # Hooks store their own, from variables that a host may keep from its servers.
+        if wishes != Wishes() or not (seat and seat.is_hooked):
             await tune_signals(call, TuneSignals(agent_id=request.agent_id, wishes=wishes))
         return await get_whispers(call, request)
 

@@ -163,3 +163,13 @@ async def test_an_invalid_variable_is_an_error(machine, name, value):
     finished = await machine.run("murmur-mcp", **{name: value})
     assert_refused_in_one_line(finished, name)
     assert finished.stdout == ""
+
+
+async def test_whispers_can_be_turned_off_and_on_again(machine, neighbour):
+    await neighbour.join("ada", repository="local/home")
+    async with machine.stdio_agent(machine.home) as bob:
+        await bob.register_agent(agent_id="bob")
+        await neighbour.post_signal(agent_id="ada", content="news")
+        for setting, heard in (("off", 0), ("on", 1)):
+            machine.write(".murmur/config.yaml", f"signals:\n  receive: {setting}\n")
+            assert len((await bob.get_whispers(agent_id="bob"))["whispers"]) == heard

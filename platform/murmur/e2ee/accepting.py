@@ -12,6 +12,7 @@ from murmur.envelopes.certificates import Chain
 from murmur.envelopes.header import LONGEST_LIFE, Header, Provenance
 from murmur.envelopes.keys import require
 from murmur.envelopes.shapes import SKEW
+from murmur.errors import Conflict
 from murmur.inbox.delivery import expiry
 from murmur.quotas import Usage
 from murmur.settings import Settings
@@ -63,7 +64,7 @@ async def load_claim(
 
     sealed = Sealed(envelope=request.envelope, sender_chain=own.chain)
     content = sealed.model_dump_json()
-    await tx.run(
+    is_new = await tx.run(
         SQL.load,
         claim_id=claim.claim_id,
         message_id=header.message_id,
@@ -71,6 +72,8 @@ async def load_claim(
         content=content,
         expires_at=min(header.expiry, expiry(settings, tx.now)),
     )
+    if not is_new:
+        raise Conflict(f"A message has the id {header.message_id} already. Choose a new UUID.")
     return sealed, Usage.of(content)
 
 

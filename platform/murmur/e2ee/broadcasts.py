@@ -11,7 +11,6 @@ from murmur.clock import iso
 from murmur.e2ee.accepting import hold_claim, load_claim, spend_claims
 from murmur.e2ee.claims import Claimant, claim_deadline, claim_each
 from murmur.e2ee.errors import BroadcastReleased, ClaimExpired
-from murmur.e2ee.mail import require_new_id
 from murmur.e2ee.models import (
     Accepted,
     Cancelled,
@@ -207,7 +206,6 @@ async def _check_header(tx: Transaction, header: Header, broadcast: SealedBroadc
         (header.sender_id, header.thread_id) == (broadcast.sender_id, broadcast.thread_id),
         "The header differs from its broadcast in sender_id or thread_id.",
     )
-    await require_new_id(tx, header)
     key = header.idempotency_key
     is_repeated = await tx.value(
         bool,

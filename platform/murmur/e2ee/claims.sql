@@ -39,7 +39,8 @@ FOR UPDATE;
 UPDATE claims
 SET message_id = :message_id, idempotency_key = :key, content = :content,
     content_bytes = octet_length(:content), message_expires_at = :expires_at
-WHERE claim_id = :claim_id AND tenant_id = :tenant_id;
+WHERE claim_id = :claim_id AND tenant_id = :tenant_id
+  AND NOT EXISTS (SELECT FROM messages WHERE message_id = :message_id AND tenant_id = :tenant_id);
 
 -- name: take_sequences
 UPDATE inboxes i

@@ -18,8 +18,7 @@ from murmur.e2ee.models import (
     SealedPage,
     Stored,
 )
-from murmur.envelopes.header import Header
-from murmur.errors import Conflict, IdempotencyConflict
+from murmur.errors import IdempotencyConflict
 from murmur.inbox.messages import Mailbox, Selection, outline
 from murmur.inbox.models import GetMessages, WaitForMessages
 from murmur.inbox.reading import await_page, reading_as
@@ -92,11 +91,6 @@ async def get_inbox_summary(call: Call, request: OfInbox) -> InboxSummary:
         )
 
 
-async def require_new_id(tx: Transaction, header: Header) -> None:
-    if await tx.value(bool, SQL.id_is_taken, message_id=header.message_id):
-        raise Conflict(f"A message has the id {header.message_id} already. Choose a new UUID.")
-
-
 async def _put_before(tx: Transaction, sender: Identity, request: PutMessage) -> Stored | None:
     key = request.envelope.header.idempotency_key
     earlier = await sent_with_key(tx, sender.agent_id, key)
@@ -115,7 +109,6 @@ async def _put(
     header = request.envelope.header
     if held is None or held.broadcast_id is not None:
         raise ClaimExpired
-    await require_new_id(tx, header)
     sealed, size = await load_claim(tx, call.settings, sender, held, request)
     if header.orchestrator_policy_id:
         policy = await held_policy(tx, call.principal)

@@ -1,6 +1,3 @@
--- name: id_is_taken
-SELECT EXISTS (SELECT FROM messages WHERE message_id = :message_id AND tenant_id = :tenant_id);
-
 -- name: load
 SELECT content, sequence, read_at FROM messages
 WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generation = :generation

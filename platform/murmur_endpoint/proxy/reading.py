@@ -1,5 +1,6 @@
 """Reading sealed mail: verify a whole page, acknowledge what verified, and show it once."""
 
+import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -147,9 +148,7 @@ class Reading:
         return finds.page(agent_id)
 
     async def _find(self, query: _Query) -> _Finds:
-        # A closed agent, or one whose keys were reset, still reads what it has.
-        with suppress(Refused):
-            await self._publisher.keep_up(query.agent_id)
+        await self._keep_up(query.agent_id)
         tenant_id, finds = (await self._link.enforced()).tenant_id, _Finds()
         selection = query.selection
         while True:
@@ -158,6 +157,11 @@ class Reading:
             if finds.messages or not finds.has_more or is_stuck:
                 return finds
             selection = replace(selection, after_sequence=after, limit=WAIT_PAGE)
+
+    async def _keep_up(self, agent_id: str) -> None:
+        """A closed agent, or one whose keys were reset, still reads what it has."""
+        with suppress(Refused):
+            await self._publisher.keep_up(agent_id)
 
     async def _verify_page(
         self, tenant_id: str, query: _Query, selection: Selection, finds: _Finds
@@ -210,9 +214,11 @@ class Reading:
     ) -> list[VerifiedMessage]:
         """Unread mail goes to exactly one of several readers."""
         tenant_id, ids = (await self._link.enforced()).tenant_id, _ids(messages)
-        acknowledged = await self._link.call(
+        acknowledging = self._link.call(
             "acknowledge_encrypted_messages", Acknowledged, agent_id=query.agent_id, message_ids=ids
         )
+        # The prekeys that were just used are replaced meanwhile, and not only by the next call.
+        acknowledged, _ = await asyncio.gather(acknowledging, self._keep_up(query.agent_id))
         read_at = {each.message_id: each.read_at for each in acknowledged.receipts}
         async with self._link.vault.transaction(tenant_id) as tx:
             first = set(await tx.column(str, SQL.show, agent_id=query.agent_id, message_ids=ids))

@@ -1,6 +1,7 @@
 """An agent's stock of prekeys: kept full and fresh, and erased as it is used."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nacl.public import PrivateKey
 
@@ -38,7 +39,7 @@ class Stock:
 
     def of_class(self, prekey_class: PrekeyClass) -> list[PrekeyCertificate]:
         chosen = (each for each in self.offered if each.prekey_class == prekey_class)
-        return [PrekeyCertificate.model_validate_json(each.certificate) for each in chosen]
+        return [_parsed(each.certificate) for each in chosen]
 
     async def bundle(self, tx: Transaction) -> Bundle:
         return Bundle(
@@ -46,6 +47,10 @@ class Stock:
             fallback_prekey=self.of_class("fallback")[-1],
             one_time_prekeys=self.of_class("one_time")[-ONE_TIME_PREKEYS:],
         )
+
+
+# A bundle mostly repeats the last one.
+_parsed = lru_cache(256)(PrekeyCertificate.model_validate_json)
 
 
 async def restock(tx: Transaction, agent_id: str) -> Stock:

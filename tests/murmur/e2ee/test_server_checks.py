@@ -44,6 +44,14 @@ async def test_a_put_is_stored_once_and_another_under_its_key_conflicts(unput, a
         envelope = await signed_anew(ada, tenant, unput["envelope"], **changes)
         with refused(code):
             await agent.call(PUT, **{**unput, "envelope": envelope})
+    message_id = unput["envelope"]["header"]["message_id"]
+    ada.server.before[PUT] = once(refusal("unavailable"))
+    with refused("unavailable"):
+        await ada.send("ada", "bob")
+    second = ada.server.sent(PUT)[-1]
+    second["envelope"] = await signed_anew(ada, tenant, second["envelope"], message_id=message_id)
+    with refused("conflict", "new UUID"):
+        await agent.call(PUT, **second)
 
 
 async def test_a_header_must_match_its_claim_and_its_signature(unput, agent, ada, tenant, clock):
