@@ -14,7 +14,7 @@ from murmur.tools.call import Call
 from murmur.tools.registry import Registry
 from murmur.tools.results import Result
 from murmur.whispers.hearing import get_whispers
-from murmur.whispers.models import GetWhispers, Posted, PostSignal, TuneSignals, Whispers
+from murmur.whispers.models import GetWhispers, Posted, PostSignal, TuneSignals, Whispers, Wishes
 from murmur.whispers.overview import tune_signals
 from murmur_endpoint.clients import Client
 from murmur_endpoint.daemon.summoning import summon
