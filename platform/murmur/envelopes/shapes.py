@@ -1,8 +1,10 @@
 """What the JSON shapes are made of. Nothing is trimmed or folded, since the text is signed."""
 
 import base64
+import re
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Self
 
 from nacl.signing import SigningKey
@@ -29,7 +31,7 @@ TAG_BYTES = 16
 UNSIGNED = bytes(64)
 
 _UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
-_TIME = r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})$"
+_TIME = r"[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]{1,9})?(Z|[+-][0-9]{2}:[0-9]{2})"
 
 
 def from_b64(written: str) -> bytes:
@@ -55,11 +57,11 @@ def _of_length(fewest: int, most: int) -> Callable[[object], bytes]:
 
 
 def _real_time(written: str) -> str:
-    try:
-        from_iso(written)
-    except ValueError:
-        raise ValueError("takes a time such as 2031-01-31T12:00:00.000Z") from None
-    return written
+    with suppress(ValueError):
+        if re.fullmatch(_TIME, written):
+            from_iso(written)
+            return written
+    raise ValueError("takes a time such as 2031-01-31T12:00:00.000Z")
 
 
 def _id_pattern(prefix: str) -> StringConstraints:
@@ -88,7 +90,7 @@ Agent = Annotated[str, StringConstraints(max_length=200, pattern=AGENT_ID)]
 Id = Annotated[str, StringConstraints(pattern=_UUID), Field(json_schema_extra={"format": "uuid"})]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200), Storable]
 Phrase = Annotated[str, StringConstraints(min_length=1, max_length=500), Storable]
-Time = Annotated[str, StringConstraints(pattern=_TIME), AfterValidator(_real_time)]
+Time = Annotated[str, AfterValidator(_real_time)]
 Positive = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
 
 

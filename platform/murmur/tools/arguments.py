@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from murmur.errors import InvalidArgument, InvalidCursor, excerpt
-from murmur.tools.schemas import Schema, describe, full_schema, properties
+from murmur.tools.schemas import Schema, describe, full_schema, items, properties
 
 # Models write "null" for these when they have none. Anywhere else it is ordinary text.
 NULL_AS_TEXT = frozenset({"cursor", "thread_id"})
@@ -98,6 +98,10 @@ def _from_json(value: object) -> object:
 def _explain(schema: Schema, problem: ErrorDetails) -> str:
     path: list[str] = []
     for step in problem["loc"]:
+        if isinstance(step, int) and properties(items(schema)):
+            path.append(str(step))
+            schema = items(schema)
+            continue
         known = properties(schema)
         if problem["type"] == "extra_forbidden" and step not in known:
             return _unknown_argument(path, str(step), list(known))

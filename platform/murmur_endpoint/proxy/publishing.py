@@ -1,6 +1,7 @@
 """Keeps the server's copy of an agent's public keys as the vault has them."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from murmur.e2ee.models import Published
@@ -39,10 +40,14 @@ class Publisher:
     async def publish(self, agent_id: str) -> bool:
         """Whatever was sent before. False while the tenant takes no keys."""
         self._sent.pop(agent_id, None)
-        return await self.keep_up(agent_id)
+        return await self._publish_changes(agent_id)
 
-    async def keep_up(self, agent_id: str) -> bool:
-        """Before each send and read. Mostly there is nothing to do."""
+    async def keep_up(self, agent_id: str) -> None:
+        """Before each send and read. One that cannot do without it fails for its own reason."""
+        with suppress(Refused):
+            await self._publish_changes(agent_id)
+
+    async def _publish_changes(self, agent_id: str) -> bool:
         capability = await self._link.capability()
         # Twice if some prekeys turn out to be claimed, and need replacing.
         for _ in range(2):

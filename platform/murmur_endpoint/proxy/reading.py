@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -17,7 +16,6 @@ from murmur.inbox.reading import SNAPSHOT_PAGE
 from murmur.tools.call import Call
 from murmur.tools.fields import LARGEST_INTEGER
 from murmur.tools.results import Result
-from murmur_endpoint.clients import Refused
 from murmur_endpoint.proxy.link import Link
 from murmur_endpoint.proxy.models import AwaitedMail, Rejected, VerifiedMessage, VerifiedPage
 from murmur_endpoint.proxy.publishing import Publisher
@@ -148,7 +146,7 @@ class Reading:
         return finds.page(agent_id)
 
     async def _find(self, query: _Query) -> _Finds:
-        await self._keep_up(query.agent_id)
+        await self._publisher.keep_up(query.agent_id)
         tenant_id, finds = (await self._link.enforced()).tenant_id, _Finds()
         selection = query.selection
         while True:
@@ -157,11 +155,6 @@ class Reading:
             if finds.messages or not finds.has_more or is_stuck:
                 return finds
             selection = replace(selection, after_sequence=after, limit=WAIT_PAGE)
-
-    async def _keep_up(self, agent_id: str) -> None:
-        """A closed agent, or one whose keys were reset, still reads what it has."""
-        with suppress(Refused):
-            await self._publisher.keep_up(agent_id)
 
     async def _verify_page(
         self, tenant_id: str, query: _Query, selection: Selection, finds: _Finds
@@ -218,7 +211,9 @@ class Reading:
             "acknowledge_encrypted_messages", Acknowledged, agent_id=query.agent_id, message_ids=ids
         )
         # The prekeys that were just used are replaced meanwhile, and not only by the next call.
-        acknowledged, _ = await asyncio.gather(acknowledging, self._keep_up(query.agent_id))
+        acknowledged, _ = await asyncio.gather(
+            acknowledging, self._publisher.keep_up(query.agent_id)
+        )
         read_at = {each.message_id: each.read_at for each in acknowledged.receipts}
         async with self._link.vault.transaction(tenant_id) as tx:
             first = set(await tx.column(str, SQL.show, agent_id=query.agent_id, message_ids=ids))

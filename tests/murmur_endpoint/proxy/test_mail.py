@@ -87,6 +87,8 @@ async def test_a_retry_is_one_message_and_other_content_conflicts(ada, bob):
     for change in ({"content": "other"}, {"thread_id": "t"}, {"subject": "s"}):
         with refused("idempotency_conflict"):
             await ada.send("ada", "bob", **{"content": "secret", **change}, idempotency_key="k")
+    await ada.retire("ada")
+    assert await ada.send("ada", "bob", "secret", idempotency_key="k") == again
     assert await bob.texts("bob") == ["secret"]
     assert "secret" not in str(in_vault(ada, "SELECT receipt FROM outbox"))
 

@@ -146,3 +146,10 @@ async def test_a_revocation_between_claim_and_put_loses_nothing(ada, bob):
     ada.server.before["put_encrypted_message"] = once(lambda _: bob.revoke("bob"))
     await ada.send("ada", "bob")
     assert await bob.texts("bob") == ["hello"]
+
+
+async def test_a_fault_inside_a_list_is_named(ada):
+    entry = {"root_key_id": await ada.root(), "revoked_at": "yesterday", "why": "Lost."}
+    phrases = ["'revocations.0.revoked_at' takes a time", "'revocations.0.reason' is required"]
+    with refused("invalid_argument", *phrases, "Unknown argument 'revocations.0.why'"):
+        await policy_by(ada, 1, [], [entry])
