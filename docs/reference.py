@@ -51,7 +51,7 @@ async def proxy_tools() -> list[Tool]:
     with tempfile.TemporaryDirectory() as folder:
         async with open_vault(Path(folder, "vault")) as vault:
             unused = Client(HostedTools("http://localhost", "").answer)
-            registry = Proxy(Link(vault, unused, "")).registry()
+            registry = Proxy(Link(vault, unused)).registry()
     same = {(tool.name, tool.result) for tool in HOSTED_CATALOG}
     return [tool for tool in registry if (tool.name, tool.result) not in same]
 

@@ -107,6 +107,8 @@ def _url(options: SetupOptions, around: Surroundings) -> str | None:
     url = around.variables.mcp_url if options.url is None else options.url
     if url is not None:
         return endpoint_url(url)
+    if options.e2ee and (choice := recorded_choice(around.home)) and choice.url:
+        return endpoint_url(choice.url)
     if server := Home.chosen(None, around.settings()).server():
         return endpoint_url(server.url)
     raise Misconfigured(

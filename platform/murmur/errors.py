@@ -10,7 +10,7 @@ class MurmurError(Exception):
 
     code: ClassVar[str] = "error"
 
-    def __init__(self, message: str, **details: JsonValue) -> None:
+    def __init__(self, message: str, /, **details: JsonValue) -> None:
         super().__init__(message)
         self.message = message
         self.details = details

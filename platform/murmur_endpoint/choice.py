@@ -22,7 +22,8 @@ _SECTION_LINES = re.compile(rf"^{SECTION}:.*\n?(?:\s*^[ \t]+\S.*\n?)*", re.MULTI
 class Choice(BaseModel):
     mode: Literal["local", "hosted"]
     url: str | None = None
-    e2ee: bool = False
+    # Those of the hosts that go through the proxy.
+    e2ee_hosts: list[str] = []
     vault_path: str | None = None
     tools: ToolList = "all"
     wake: bool = False

@@ -23,7 +23,7 @@ NOT_MURMUR = "refused"
 
 
 class Refused(MurmurError):
-    def __init__(self, reason: str, message: str, **details: JsonValue) -> None:
+    def __init__(self, reason: str, message: str, /, **details: JsonValue) -> None:
         super().__init__(message, **details)
         # A tool's error code, or `unauthenticated`.
         self.reason = reason

@@ -51,11 +51,6 @@ class Destination:
         """Names it in files, and shows no password."""
         return digest(str(self.location))[:16]
 
-    @property
-    def credential(self) -> str:
-        """Names it with its token, which may be another tenant's at the same address."""
-        return digest(self.key, self.token or "")
-
     def as_variables(self) -> dict[str, str]:
         """Those from which `of` makes it again."""
         location = str(self.location)

@@ -1,8 +1,7 @@
 """A server's tools, one plain request for each call. It needs no session."""
 
-import json
-
 import httpx2
+from pydantic import BaseModel
 
 from murmur.errors import RateLimited, Unauthenticated, Unavailable, excerpt
 from murmur.tools.registry import Answer
@@ -17,6 +16,11 @@ _REASONS = {
     429: RateLimited.code,
     **dict.fromkeys((408, 500, 502, 503, 504), Unavailable.code),
 }
+
+
+class _Refusal(BaseModel):
+    error: str
+    code: str
 
 
 def http_client(url: str) -> httpx2.AsyncClient:
@@ -53,8 +57,10 @@ class HostedTools:
         try:
             result = response.json()["result"]
             text = result["content"][0]["text"]
-            return Answer(text, json.loads(text)["code"] if result.get("isError") else None)
-        except (ValueError, LookupError, TypeError):
+            if not result.get("isError"):
+                return Answer(text)
+            return Answer(text, _Refusal.model_validate_json(text).code)
+        except (ValueError, LookupError, TypeError, RecursionError):
             raise self._refusal(response) from None
 
     def _refusal(self, response: httpx2.Response) -> Refused:

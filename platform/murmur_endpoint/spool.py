@@ -16,6 +16,7 @@ from murmur.whispers.models import Posted, PostSignal
 from murmur_endpoint.clients import NOT_MURMUR, Client, Refused, is_outage
 from murmur_endpoint.destination import Destination
 from murmur_endpoint.files import draft, recall
+from murmur_endpoint.naming import digest
 from murmur_endpoint.variables import Surroundings
 
 MOST_ENTRIES = 100
@@ -40,7 +41,9 @@ class Spool:
 
     @property
     def path(self) -> Path:
-        return self.around.cache / "spool" / f"{self.destination.credential[:24]}.json"
+        # One for each token, which may be another tenant's at the same address.
+        name = digest(self.destination.key, self.destination.token or "")[:24]
+        return self.around.cache / "spool" / f"{name}.json"
 
     def __len__(self) -> int:
         return len(self._read())

@@ -26,8 +26,8 @@ class Variables(BaseModel):
     """For `murmur admin` and `murmur breakglass`. Never export it where agents run."""
     mcp_url: str | None = None
     """The server's /mcp endpoint, where no --url is given."""
-    e2ee: bool = False
-    """1 is as --e2ee for hooks, and keeps the commands from sending a server any text."""
+    e2ee: bool | None = None
+    """1 is as --e2ee, for hooks and commands. 0 lets a command use plaintext despite setup."""
     db_path: Path | None = None
     """Local mode's SQLite file. MURMUR_DATABASE_URL outranks it."""
     repository: Repository | None = None

@@ -29,12 +29,25 @@ async def test_status_trust_and_peers(murmur, e2ee, ada, bob, tenant):
     status = await e2ee(ada, "status")
     assert (status["peer_count"], status["active_tenant_id"]) == (1, str(tenant.tenant_id))
     short = ("trust", "--agent", "bob", "--fingerprint", fingerprint[:20], "--vault-path", ada.path)
-    assert_refused_in_one_line(await murmur.run("e2ee", *short), "root_key_id")
+    assert_refused_in_one_line(await murmur.run("e2ee", *short), "--fingerprint")
+
+
+async def test_the_token_picks_the_tenant(e2ee, machine, ada, start_peer, database, tenant, clock):
+    other = await database.new_tenant()
+    clock.advance(1)
+    await start_peer("adas", "ada", token=other.worker.secret)
+    assert (await e2ee(ada, "status"))["active_tenant_id"] == str(other.tenant_id)
+    machine.environment["MURMUR_API_TOKEN"] = tenant.worker.secret
+    assert await e2ee(ada, "status") == await ada.e2ee_local_status()
+    assert (await e2ee(ada, "status"))["active_tenant_id"] == str(tenant.tenant_id)
 
 
 async def test_a_change_of_keys_is_published_by_the_proxys_next_call(murmur, e2ee, ada, bob):
     rotated = await e2ee(bob, "rotate-agent-key")
-    await e2ee(bob, "revoke-agent-key", "--reason", "Leaked.")
+    revoked = await murmur.run(
+        "e2ee", "revoke-agent-key", "--reason", "x", "--vault-path", bob.path
+    )
+    assert "Have bob call register_agent" in revoked.stderr
     assert (await e2ee(bob, "replenish"))["one_time_available"] == 20
     public = await e2ee(bob, "export-public")
     assert public["agent_key_revocations"][0]["revoked_signing_key_id"] == rotated["agent_key_id"]
@@ -69,8 +82,14 @@ async def test_after_setup_the_commands_drain_plaintext_and_send_none(
     await agent.join("ada")
     await agent.send("ada", "ada", "left over")
     await murmur("setup", "--user", "--cursor", "--url", replica.origin, "--e2ee")
-    assert (await murmur.refusal("send", "ada", "secret"))["code"] == "e2ee_required"
-    assert "left over" in await murmur("inbox", "ada", "--mark-read")
+    assert "--e2ee --opencode" in await murmur(
+        "setup", "--user", "--opencode", "--url", replica.origin
+    )
+    await murmur("setup", "--user", "--opencode", "--remove")
+    respelt = ("--url", replica.origin.replace("127.0.0.1", "localhost"))
+    assert (await murmur.refusal("send", "ada", "secret", *respelt))["code"] == "e2ee_required"
+    drained = await murmur.run("inbox", "ada", "--mark-read")
+    assert "left over" in drained.stdout and "Only the server vouches" in drained.stderr
     assert await agent.mail("ada") == []
     machine.git(murmur.directory, "add", machine.write("shop/plan.md", ""))
     assert await murmur("guard", "check", "--fail-closed") == ""
@@ -79,3 +98,15 @@ async def test_after_setup_the_commands_drain_plaintext_and_send_none(
     assert "FAIL encryption" in (await murmur.run("doctor")).stdout
     await take_steps(admin)
     assert "The tenant's state is enforced" in await murmur("doctor")
+
+
+async def test_once_a_vault_has_seen_enforcement_no_server_can_show_it_plaintext(
+    murmur, machine, ada, admin, agent, replica, tenant
+):
+    machine.environment["MURMUR_API_TOKEN"] = tenant.worker.secret
+    vault = ("--e2ee", "--vault-path", ada.path)
+    await murmur("setup", "--user", "--cursor", "--url", replica.origin, *vault)
+    await admin.transition_e2ee(action="rollback_off", expected_state="enforced")
+    await agent.send("ada", "ada", "forged")
+    assert (await murmur.refusal("inbox", "ada"))["code"] == "e2ee_required"
+    assert "forged" in await murmur("inbox", "ada", MURMUR_E2EE="0")

@@ -4,7 +4,8 @@ from uuid import uuid4
 
 from murmur.clock import from_iso, iso
 from murmur.envelopes.header import Header
-from murmur.envelopes.sealing import Envelope
+from murmur.envelopes.sealing import Envelope, seal
+from murmur.envelopes.shapes import from_b64
 from murmur_endpoint.vault.keyring import agent_key
 
 
@@ -33,3 +34,13 @@ async def signed_anew(peer, tenant, envelope, **changes):
         key = await agent_key(tx, envelope["header"]["sender_id"])
     changed = Envelope.model_validate(envelope).model_copy(update={"header": header})
     return changed.signed_by(key.signer).model_dump()
+
+
+async def sealed_anew(peer, tenant, stored, prekey, plaintext="forged", **changes):
+    """Sound in every way but the changes. The prekey is the recipient's fallback."""
+    own = {"recipient_prekey_id": prekey["prekey_id"], "recipient_prekey_class": "fallback"}
+    header = Header.model_validate({**stored["envelope"]["header"], **own, **changes})
+    async with peer.vault.transaction(str(tenant.tenant_id)) as tx:
+        key = await agent_key(tx, header.sender_id)
+    envelope = seal(header, plaintext, from_b64(prekey["prekey_public_key"]), key.signer)
+    return {**stored, "envelope": envelope.model_dump()}

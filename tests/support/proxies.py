@@ -161,10 +161,10 @@ async def start_peer_at(tenant, clock, tmp_path):
         async def start(origin, machine, *agent_ids, token=tenant.worker.secret, on_first_use=True):
             """The same machine has the same vault."""
             path = tmp_path / machine / "vault.sqlite"
-            vault = await stack.enter_async_context(open_vault(path, clock))
+            vault = await stack.enter_async_context(open_vault(path, token, clock))
             real = HostedTools(f"{origin}/mcp", token)
             server = Middleman(await stack.enter_async_context(aclosing(real)))
-            link = Link(vault, Client(server.answer), token[:12], on_first_use=on_first_use)
+            link = Link(vault, Client(server.answer), on_first_use=on_first_use)
             peer = Peer(path, link, server)
             await peer.join(*agent_ids)
             return peer

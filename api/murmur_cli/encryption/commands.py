@@ -3,14 +3,16 @@
 import asyncio
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from murmur.errors import InvalidArgument
 from murmur.tools.results import Result
 from murmur.tools.writes import ByAgent
-from murmur_cli.encryption.opening import chosen_agent, chosen_vault, in_vault, json_in
+from murmur_cli.encryption.opening import chosen_agent, existing_vault, in_vault, json_in
 from murmur_cli.options import ToolList
 from murmur_endpoint.urls import endpoint_url
 from murmur_endpoint.variables import Surroundings
@@ -25,7 +27,6 @@ from murmur_endpoint.vault.models import (
     Status,
     TrustPeer,
 )
-from murmur_endpoint.vault.vault import open_vault
 
 e2ee = App(name="e2ee", help="This machine's keys, and whom it trusts.")
 
@@ -38,12 +39,8 @@ OwnAgent = Annotated[str | None, Parameter(help="Its id. Default: the vault's on
 @e2ee.command(sort_key=1)
 async def status(*, vault_path: VaultPath = None) -> None:
     """Show the vault's root, tenant and number of peers."""
-    path = chosen_vault(vault_path)
-    if not path.exists():
-        _show(Status())
-        return
-    async with open_vault(path) as vault:
-        _show(await managing.status(vault))
+    async with existing_vault(vault_path) as vault:
+        _show(await managing.status(vault) if vault else Status())
 
 
 @e2ee.command(sort_key=2)
@@ -71,7 +68,13 @@ async def trust(*, agent: str, fingerprint: str, vault_path: VaultPath = None) -
     fingerprint
         The whole mrk_ id, as its owner gave it to you outside Murmur.
     """
-    request = TrustPeer.read({"agent_id": agent, "root_key_id": fingerprint.strip()})
+    given = {"agent_id": agent, "root_key_id": fingerprint.strip()}
+    if "root_key_id" in TrustPeer.faulty_fields(given):
+        raise InvalidArgument(
+            "--fingerprint takes all that `murmur e2ee fingerprint` prints on the peer's machine: "
+            "mrk_ and 43 characters."
+        )
+    request = TrustPeer.read(given)
     async with in_vault(vault_path) as tx:
         peer = await managing.trust_peer(tx, request)
     _show(peer)
@@ -143,6 +146,11 @@ async def revoke_agent_key(
         )
         stocked = await managing.revoke_agent_key(tx, request)
     _show(stocked)
+    print(
+        f"murmur: Peers still seal to the old key. Have {key.agent_id} call register_agent or "
+        "get_messages now, which publishes this.",
+        file=sys.stderr,
+    )
 
 
 @e2ee.command(sort_key=9)

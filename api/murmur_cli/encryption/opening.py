@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -17,28 +17,27 @@ from murmur_endpoint.choice import recorded_choice
 from murmur_endpoint.variables import Surroundings
 from murmur_endpoint.vault.keyring import NoKeys, agent_ids
 from murmur_endpoint.vault.location import vault_path
-from murmur_endpoint.vault.vault import open_vault
+from murmur_endpoint.vault.vault import Vault, open_vault
 
 # A policy may be indented, escaped once more, and saved as UTF-16.
 MOST_FILE_BYTES = 8 * MOST_POLICY_BYTES
 
 
-def chosen_vault(given: Path | None) -> Path:
-    """The flag, else the one that setup was given, else the default."""
+@asynccontextmanager
+async def existing_vault(given: Path | None) -> AsyncIterator[Vault | None]:
+    """The flag's, else the one that setup was given, else the default. None is ever made."""
     around = Surroundings.of(os.environ, Path.cwd())
     choice = None if given else recorded_choice(around.home)
-    return vault_path(choice.vault_path if choice else given, around)
+    path = vault_path(choice.vault_path if choice else given, around)
+    opening = open_vault(path, around.variables.api_token) if path.exists() else nullcontext()
+    async with opening as vault:
+        yield vault
 
 
 @asynccontextmanager
 async def in_vault(given: Path | None) -> AsyncIterator[Transaction]:
-    """As the tenant that a proxy or a hook used last. It never makes a vault."""
-    path = chosen_vault(given)
-    if not path.exists():
-        raise NoKeys(f"yet, and {path} does not exist")
-    async with open_vault(path) as vault:
-        active = await vault.active_tenant()
-        if active is None:
+    async with existing_vault(given) as vault:
+        if vault is None or (active := await vault.active_tenant()) is None:
             raise NoKeys
         async with vault.transaction(active.tenant_id) as tx:
             yield tx

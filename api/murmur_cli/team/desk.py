@@ -12,14 +12,12 @@ from murmur.agents.errors import UnknownAgent
 from murmur.agents.models import Agent, FoundAgent, Registered
 from murmur.agents.names import HUMAN, project_named
 from murmur.errors import Misconfigured, MurmurError
-from murmur.tenancy.stages import E2eeRequired, Stage
-from murmur.tools.registry import Answer
 from murmur.tools.results import Page, Result
+from murmur_cli.encryption.plaintext import is_e2ee, without_plaintext
 from murmur_cli.home import Home
 from murmur_cli.team.flags import Acting, Common, Writing
 from murmur_cli.team.showing import say, say_json
 from murmur_endpoint.checkout import Checkout
-from murmur_endpoint.choice import recorded_choice
 from murmur_endpoint.clients import Client, Clients, Refused
 from murmur_endpoint.destination import Destination, server_url
 from murmur_endpoint.naming import context_in, id_part, metadata_in
@@ -139,8 +137,8 @@ async def open_desk(flags: Common) -> AsyncIterator[Desk]:
             _silence_the_store()
         async with aclosing(Clients(sweeps=False)) as clients:
             client = destination.client(clients, around)
-            if _is_e2ee(destination, around):
-                client = _without_text(client)
+            if destination.token and is_e2ee(around):
+                client = await without_plaintext(client)
             yield Desk(around, checkout, destination, client, flags.json)
     except MurmurError as error:
         if flags.json:
@@ -163,29 +161,6 @@ def _destination(flag: str | None, around: Surroundings, checkout: Checkout) -> 
     if token := Home.chosen(None, around.settings()).token_for(url):
         return Destination(url, token)
     raise Misconfigured(f"MURMUR_API_TOKEN is unset. Export a token of {url}.")
-
-
-def _is_e2ee(destination: Destination, around: Surroundings) -> bool:
-    if destination.token is None:
-        return False
-    choice = recorded_choice(around.home)
-    return around.variables.e2ee or bool(
-        choice and choice.e2ee and choice.url == destination.location
-    )
-
-
-def _without_text(client: Client) -> Client:
-    """A server would refuse it too, but only after it had seen the text."""
-    from murmur.catalog import CATALOG
-
-    blocked = {tool.name for tool in CATALOG if Stage.BLOCKED not in tool.stages}
-
-    async def answer(tool: str, arguments: dict[str, object]) -> Answer:
-        if tool in blocked:
-            return Answer.refusing(E2eeRequired("This machine is set up for encryption"))
-        return await client.answer(tool, arguments)
-
-    return Client(answer)
 
 
 def _silence_the_store() -> None:

@@ -53,6 +53,9 @@ async def transition_e2ee(call: Call, request: Transition) -> Transitioned:
         version = request.trust_policy_version or before.trust_policy_version
         after = Standing(_TARGETS[request.action], version)
         if after == before or (before.stage, after.stage) == (Stage.BLOCKED, Stage.PROVISIONING):
+            if after.stage is Stage.OFF:
+                # One that has yet to take its first step.
+                await _supersede_cutover(tx)
             tenant = ("tenant", tx.tenant_id)
             await record(tx, call.principal, "tenant_e2ee.repeat", tenant, **dict(request))
             return Transitioned(changed=False, entitlement=await _entitlement(tx, before))
@@ -61,8 +64,7 @@ async def transition_e2ee(call: Call, request: Transition) -> Transitioned:
         await hold_still(tx)
         await _check_preconditions(tx, before, after)
         await move(tx, call.principal, before, after, request.action)
-        if cutover_id := await end_cutover(tx, "superseded"):
-            await enqueue(tx, "cutover", cutover_id, Priority.ADMINISTRATION)
+        await _supersede_cutover(tx)
         entitlement = await _entitlement(tx, after)
         await close_sessions(tx)
         return Transitioned(changed=True, entitlement=entitlement)
@@ -113,6 +115,11 @@ async def reset_e2ee_identity(call: Call, request: ResetIdentity) -> Reset:
         if reset:
             await close_sessions(tx)
         return Reset(reset=reset)
+
+
+async def _supersede_cutover(tx: Transaction) -> None:
+    if cutover_id := await end_cutover(tx, "superseded"):
+        await enqueue(tx, "cutover", cutover_id, Priority.ADMINISTRATION)
 
 
 def _check_order(before: Standing, after: Standing, request: Transition) -> None:

@@ -7,7 +7,7 @@ from murmur.agents import sessions
 from murmur.agents.identity import Identity, acting_as
 from murmur.broadcasts.delivery import lock_inboxes
 from murmur.broadcasts.sending import audience_of
-from murmur.clock import iso
+from murmur.clock import DAY, in_units, iso
 from murmur.e2ee.accepting import hold_claim, load_claim, spend_claims
 from murmur.e2ee.claims import Claimant, claim_deadline, claim_each
 from murmur.e2ee.errors import BroadcastReleased, ClaimExpired
@@ -22,7 +22,7 @@ from murmur.e2ee.models import (
     PutDelivery,
     Sealed,
 )
-from murmur.envelopes.header import Header
+from murmur.envelopes.header import LONGEST_LIFE, Header
 from murmur.envelopes.keys import require
 from murmur.errors import Conflict, IdempotencyConflict, QuotaExceeded
 from murmur.ids import new_id
@@ -134,7 +134,8 @@ async def put_encrypted_broadcast_delivery(call: Call, request: PutDelivery) -> 
             return Accepted(accepted=True, duplicate=True, recipient_id=header.recipient_id)
 
         await _check_header(tx, header, broadcast)
-        await load_claim(tx, call.settings, sender, held, request)
+        _, size = await load_claim(tx, call.settings, sender, held, request)
+        await tx.run(SQL.add_bytes, broadcast_id=broadcast.broadcast_id, bytes=size.bytes)
         call.service.store.require_room()
         limit = call.settings.max_pending_delivery_bytes_per_tenant
         if await tx.number(SQL.pending_bytes) > limit:
@@ -147,12 +148,15 @@ async def commit_encrypted_broadcast(call: Call, request: OfBroadcast) -> Commit
         broadcast, sender = await _own(tx, call, request.broadcast_id)
         if broadcast.committed_at is None:
             await _commit(tx, call, broadcast, sender)
+        committed_at = broadcast.committed_at or tx.now
         return Committed(
             status="stored",
             duplicate=broadcast.committed_at is not None,
             broadcast_id=broadcast.broadcast_id,
-            committed_at=iso(broadcast.committed_at or tx.now),
+            committed_at=iso(committed_at),
             recipient_count=broadcast.recipient_count,
+            expires_at=iso(min(expiry(call.settings, committed_at), committed_at + LONGEST_LIFE)),
+            retention_days=in_units(call.settings.message_retention_seconds, DAY),
         )
 
 

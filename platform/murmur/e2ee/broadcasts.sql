@@ -16,9 +16,13 @@ SELECT count(*) AS retained, count(*) FILTER (WHERE committed_at IS NULL) AS pen
            AS deliveries
 FROM sealed_broadcasts WHERE expires_at > :now AND tenant_id = :tenant_id;
 
+-- name: add_bytes
+UPDATE sealed_broadcasts SET content_bytes = content_bytes + :bytes
+WHERE broadcast_id = :broadcast_id AND tenant_id = :tenant_id;
+
 -- name: pending_bytes
-SELECT CAST(coalesce(sum(content_bytes), 0) AS bigint) FROM claims
-WHERE expires_at > :now AND tenant_id = :tenant_id;
+SELECT CAST(coalesce(sum(content_bytes), 0) AS bigint) FROM sealed_broadcasts
+WHERE tenant_id = :tenant_id AND committed_at IS NULL AND deadline > :now;
 
 -- name: create
 INSERT INTO sealed_broadcasts (
@@ -34,8 +38,8 @@ SELECT claim FROM claims WHERE broadcast_id = :broadcast_id AND tenant_id = :ten
 ORDER BY recipient_id;
 
 -- name: is_repeated
-SELECT EXISTS (SELECT FROM claims WHERE broadcast_id = :broadcast_id AND tenant_id = :tenant_id
-                                    AND (idempotency_key = :key OR message_id = :message_id));
+SELECT EXISTS (SELECT FROM claims WHERE idempotency_key = :key AND broadcast_id = :broadcast_id)
+    OR EXISTS (SELECT FROM claims WHERE message_id = :message_id AND broadcast_id = :broadcast_id);
 
 -- name: deliveries
 SELECT claim_id, recipient_id, content_bytes FROM claims

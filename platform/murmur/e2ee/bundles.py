@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from murmur.agents.identity import Identity
-from murmur.clock import iso
+from murmur.clock import DAY, iso
 from murmur.e2ee.errors import RootChanged
 from murmur.e2ee.models import PublishBundle, Published
 from murmur.envelopes.certificates import Bundle, Chain, PrekeyCertificate
@@ -15,6 +15,9 @@ from murmur.storage.transaction import Transaction, Value
 from murmur.tools.call import Call
 
 SQL = Statements(__file__, "bundles.sql")
+
+# A vault that was reset may still be running, and must not take its id back first.
+RESET_HOLDS = DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +36,18 @@ class Keys:
 @dataclass(frozen=True, slots=True)
 class _Known:
     prekey_id: str
-    is_claimed: bool
+    # None once it is claimed.
+    certificate: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Before:
+    chain: Chain
+    reset_at: int | None
+
+    @classmethod
+    def of_row(cls, chain: str, reset_at: int | None) -> "_Before":
+        return cls(Chain.model_validate_json(chain), reset_at)
 
 
 async def current_keys(tx: Transaction, agent_ids: list[str]) -> dict[str, Keys]:
@@ -49,31 +63,17 @@ async def publish_agent_key_bundle(call: Call, request: PublishBundle) -> Publis
         agent.require_open()
         bundle.verify(agent.agent_id, tx.now)
         row = _as_row(agent, bundle)
-        if before := await _locked_chain(tx, agent.agent_id):
+        if before := await tx.first(_Before.of_row, SQL.lock, agent_id=agent.agent_id):
             await _succeed(tx, before, bundle)
         else:
             call.service.store.require_room()
             await tx.run(SQL.create, **row)
-        prekey_ids = [prekey.prekey_id for prekey in bundle.one_time_prekeys]
-        known = await tx.rows(_Known, SQL.known_prekeys, prekey_ids=prekey_ids, **row)
-        known_ids = {each.prekey_id for each in known}
-        new = [prekey for prekey in bundle.one_time_prekeys if prekey.prekey_id not in known_ids]
-        await tx.run(
-            SQL.replace,
-            prekey_ids=prekey_ids,
-            new_ids=[prekey.prekey_id for prekey in new],
-            certificates=[prekey.model_dump_json() for prekey in new],
-            expiries=[prekey.expiry for prekey in new],
-            **row,
-        )
-        if new:
-            await _check_room(tx, call)
-    claimed = [each.prekey_id for each in known if each.is_claimed]
+        claimed = await _replace(tx, call, bundle.one_time_prekeys, row)
     return Published(
         agent_id=agent.agent_id,
         root_key_id=bundle.root_key_id,
         fallback_prekey_id=bundle.fallback_prekey.prekey_id,
-        one_time_prekey_count=len(prekey_ids) - len(claimed),
+        one_time_prekey_count=len(bundle.one_time_prekeys) - len(claimed),
         claimed_prekey_ids=claimed,
         published_at=iso(tx.now),
     )
@@ -81,16 +81,16 @@ async def publish_agent_key_bundle(call: Call, request: PublishBundle) -> Publis
 
 async def delete_keys(tx: Transaction, agent_id: str, expected_root_key_id: str) -> bool:
     """False if it has none."""
-    chain = await _locked_chain(tx, agent_id)
-    if chain is None:
+    before = await tx.first(_Before.of_row, SQL.lock, agent_id=agent_id)
+    if before is None or before.reset_at is not None:
         return False
-    if chain.root_key_id != expected_root_key_id:
+    if (root := before.chain.root_key_id) != expected_root_key_id:
         raise Conflict(
-            f"The root of '{agent_id}' is {chain.root_key_id}, not the one expected. Make sure "
+            f"The root of '{agent_id}' is {root}, not the one expected. Make sure "
             "that it is the lost one, and pass it as expected_root_key_id."
         )
     # First, since this waits for any claim that is taking one of its prekeys.
-    await tx.run(SQL.delete, agent_id=agent_id)
+    await tx.run(SQL.reset, agent_id=agent_id)
     if await tx.value(bool, SQL.is_claimed, agent_id=agent_id):
         raise Conflict(
             f"Mail to or from '{agent_id}' is being sealed. Its claims expire within 5 minutes; "
@@ -100,9 +100,26 @@ async def delete_keys(tx: Transaction, agent_id: str, expected_root_key_id: str)
     return True
 
 
-async def _locked_chain(tx: Transaction, agent_id: str) -> Chain | None:
-    found = await tx.column(str, SQL.lock, agent_id=agent_id)
-    return Chain.model_validate_json(found[0]) if found else None
+async def _replace(
+    tx: Transaction, call: Call, one_time: list[PrekeyCertificate], row: dict[str, Value]
+) -> list[str]:
+    """Returns the ids of those that were claimed before."""
+    ids = [prekey.prekey_id for prekey in one_time]
+    found = await tx.rows(_Known, SQL.known_prekeys, prekey_ids=ids, **row)
+    known = {each.prekey_id: each.certificate for each in found}
+    changed = [p for p in one_time if known.get(p.prekey_id, "") not in (None, p.model_dump_json())]
+    await tx.run(
+        SQL.replace,
+        prekey_ids=ids,
+        changed_ids=[prekey.prekey_id for prekey in changed],
+        certificates=[prekey.model_dump_json() for prekey in changed],
+        expiries=[prekey.expiry for prekey in changed],
+        added=len(ids) - len(known),
+        **row,
+    )
+    if len(ids) > len(known):
+        await _check_room(tx, call)
+    return [prekey_id for prekey_id, certificate in known.items() if certificate is None]
 
 
 def _as_row(agent: Identity, bundle: Bundle) -> dict[str, Value]:
@@ -115,10 +132,17 @@ def _as_row(agent: Identity, bundle: Bundle) -> dict[str, Value]:
     }
 
 
-async def _succeed(tx: Transaction, before: Chain, bundle: Bundle) -> None:
-    agent_id = before.agent_certificate.agent_id
+async def _succeed(tx: Transaction, earlier: _Before, bundle: Bundle) -> None:
+    before, agent_id = earlier.chain, bundle.agent_certificate.agent_id
     if before.root_key_id != bundle.root_key_id:
-        raise RootChanged(agent_id, before.root_key_id)
+        if earlier.reset_at is None:
+            raise RootChanged(agent_id, before.root_key_id)
+        return
+    if earlier.reset_at is not None and tx.now < (until := earlier.reset_at + RESET_HOLDS):
+        raise Conflict(
+            f"An administrator has reset this vault's keys for '{agent_id}'. Register it from its "
+            f"new vault, or use another id. This vault may publish again after {iso(until)}."
+        )
     require(
         all(each in bundle.agent_key_revocations for each in before.agent_key_revocations),
         "The bundle alters or leaves out a published revocation. Publish from the current vault.",

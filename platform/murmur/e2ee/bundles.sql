@@ -1,5 +1,5 @@
 -- name: lock
-SELECT chain FROM key_bundles
+SELECT chain, reset_at FROM key_bundles
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id FOR NO KEY UPDATE;
 
 -- name: create
@@ -15,7 +15,7 @@ WHERE tenant_id = :tenant_id AND agent_id = ANY(:agent_ids) AND a.closed_at IS N
 ORDER BY agent_id;
 
 -- name: known_prekeys
-SELECT prekey_id, certificate IS NULL AS is_claimed FROM prekeys
+SELECT prekey_id, certificate FROM prekeys
 WHERE prekey_id = ANY(:prekey_ids) AND agent_id = :agent_id AND tenant_id = :tenant_id;
 
 -- name: replace
@@ -28,16 +28,20 @@ WITH retired AS (
 ), expired AS (
     DELETE FROM prekeys
     WHERE agent_id = :agent_id AND tenant_id = :tenant_id AND expires_at <= :now
+      AND prekey_id <> ALL(:prekey_ids)
     RETURNING 1
-), added AS (
-    INSERT INTO prekeys (tenant_id, agent_id, prekey_id, certificate, expires_at)
+), offered AS (
+    INSERT INTO prekeys AS p (tenant_id, agent_id, prekey_id, certificate, expires_at)
     SELECT :tenant_id, :agent_id, * FROM unnest(
-        CAST(:new_ids AS text[]), CAST(:certificates AS text[]), CAST(:expiries AS bigint[]))
-    RETURNING 1
+        CAST(:changed_ids AS text[]), CAST(:certificates AS text[]), CAST(:expiries AS bigint[]))
+    ON CONFLICT (prekey_id, agent_id, tenant_id) DO UPDATE
+    SET certificate = excluded.certificate, expires_at = excluded.expires_at
+    WHERE p.certificate IS NOT NULL
 )
 UPDATE key_bundles
 SET generation = :generation, chain = :chain, fallback = :fallback, expires_at = :expires_at,
-    prekey_count = prekey_count + (SELECT count(*) FROM added)
+    reset_at = NULL,
+    prekey_count = prekey_count + :added
                    - (SELECT count(*) FROM retired) - (SELECT count(*) FROM expired)
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
 
@@ -62,5 +66,13 @@ SELECT EXISTS (SELECT FROM claims WHERE expires_at > :now AND tenant_id = :tenan
 DELETE FROM claims
 WHERE expires_at <= :now AND tenant_id = :tenant_id AND :agent_id IN (sender_id, recipient_id);
 
--- name: delete
-DELETE FROM key_bundles WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+-- name: reset
+WITH retired AS (
+    DELETE FROM prekeys
+    WHERE agent_id = :agent_id AND tenant_id = :tenant_id AND certificate IS NOT NULL
+    RETURNING 1
+)
+UPDATE key_bundles
+SET fallback = '', expires_at = 0, reset_at = :now,
+    prekey_count = prekey_count - (SELECT count(*) FROM retired)
+WHERE tenant_id = :tenant_id AND agent_id = :agent_id;

@@ -184,6 +184,8 @@ class Committed(Result):
     broadcast_id: str
     committed_at: Time
     recipient_count: int
+    expires_at: Time
+    retention_days: Duration
 
 
 class Cancelled(Result):

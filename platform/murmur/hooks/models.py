@@ -42,7 +42,8 @@ class Unread(Result):
 
     count: int
     from_orchestrator: int
-    senders: list[str]
+    # Checked by the hook, which shows them to a model.
+    senders: list[AgentId]
     inbox_version: int
     needing_action: int = 0
     # Whether some of the new mail is more than fyi.
@@ -55,7 +56,7 @@ class Briefing(Result):
     open_notices: int
     authority: Authority = "peer"
     # At a session's start, the orchestrator that serves the credential.
-    orchestrator_id: str | None = None
+    orchestrator_id: AgentId | None = None
     heard: Whispers = Field(default_factory=Whispers)
     e2ee_state: E2eeState = "off"
     # Its tenant wants keys, and it has published none for this generation.

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from murmur.agents.models import Closed, SessionsEnded
 from murmur.clock import system_clock
 from murmur.hooks.models import Occasion, Watched
 from murmur.reservations.models import Checked
-from murmur.version import __version__
 from murmur_endpoint.clients import Client, Clients, Refused
 from murmur_endpoint.daemon.summoning import summon
 from murmur_endpoint.destination import Destination
@@ -22,7 +20,7 @@ from murmur_endpoint.hook.draining import Drain
 from murmur_endpoint.hook.edits import edited_files
 from murmur_endpoint.hook.keys import retire_keys
 from murmur_endpoint.hook.looking import brief, look
-from murmur_endpoint.hook.notes import LastRun, Membership, Progress, forget_old, last_run_path
+from murmur_endpoint.hook.notes import Membership, Progress, forget_old
 from murmur_endpoint.hook.session import Session
 from murmur_endpoint.naming import machine_name
 from murmur_endpoint.seats import Seat
@@ -124,14 +122,6 @@ class Events:
             await retire_keys(session, self.client)
         return ""
 
-    def record_run(self, problem: str | None) -> None:
-        """For `murmur doctor`."""
-        hook = self.session.hook
-        target = hook.url or "local"
-        run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
-        with suppress(OSError):
-            save(last_run_path(hook.around.cache, hook.flags.client), run)
-
     async def _look(self, occasion: Occasion) -> str:
         around = self.session.hook.around
         if self.session.progress().introduced:
@@ -140,7 +130,6 @@ class Events:
         pane, _ = await asyncio.to_thread(own_pane, around) or (None, None)
         said = await look(self.session, self.client, occasion)
         self._take_seat(pane)
-        self.record_run(None)
         return said
 
     def _take_seat(self, pane: Pane | None) -> None:

@@ -63,7 +63,7 @@ async def _handle(hook: Invocation, clients: Clients, tend: Tend | None) -> Outc
     except Exception as error:
         if hook.name != "SessionStart":
             raise
-        events.record_run(_explain(error))
+        session.record_run(_explain(error))
         if isinstance(error, TokenMissing):
             return 0, output.warning(error.message), ""
         raise

@@ -112,7 +112,7 @@ class Invocation:
 
     @property
     def is_e2ee(self) -> bool:
-        return (self.flags.e2ee or self.around.variables.e2ee) and self.url is not None
+        return bool(self.flags.e2ee or self.around.variables.e2ee) and self.url is not None
 
     @property
     def can_wake(self) -> bool:

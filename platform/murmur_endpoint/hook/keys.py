@@ -35,5 +35,6 @@ async def _publishing(session: Session, client: Client) -> AsyncIterator["Publis
     from murmur_endpoint.proxy.publishing import Publisher
     from murmur_endpoint.vault.vault import open_vault
 
-    async with open_vault(vault_path(session.hook.flags.vault_path, session.hook.around)) as vault:
-        yield Publisher(Link(vault, client, session.destination.credential))
+    path = vault_path(session.hook.flags.vault_path, session.hook.around)
+    async with open_vault(path, session.destination.token) as vault:
+        yield Publisher(Link(vault, client))

@@ -24,10 +24,12 @@ async def look(session: Session, client: Client, occasion: Occasion) -> str:
     listen = _look_sealed if session.hook.is_e2ee else _listen
     briefing = await listen(session, client, "session_start" if is_first else occasion, told)
     advice = output.encryption_advice(session, briefing.e2ee_state, progress.e2ee_state)
-    if session.hook.is_e2ee and (is_first or briefing.needs_keys):
-        problem = await provide_keys(session, client)
-        if problem and (is_first or advice):
-            advice.append(output.keys_problem(problem))
+    wants_keys = session.hook.is_e2ee and (is_first or briefing.needs_keys)
+    problem = await provide_keys(session, client) if wants_keys else None
+    if is_first or wants_keys:
+        session.record_run(problem)
+    if problem and (is_first or advice):
+        advice.append(output.keys_problem(problem))
 
     version = briefing.unread.inbox_version
     if is_first or version != told or advice:

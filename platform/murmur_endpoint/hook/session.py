@@ -1,19 +1,22 @@
 """A host's session as a Murmur agent: the same one after `cd`, a resume or `/clear`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, get_args
 
 from murmur.agents.names import as_slug
+from murmur.clock import system_clock
 from murmur.tools.fields import DEFAULT_SESSION
+from murmur.version import __version__
 from murmur_endpoint.checkout import Checkout
 from murmur_endpoint.destination import Destination
 from murmur_endpoint.files import recall, save
 from murmur_endpoint.hook.budget import WakeBudget
 from murmur_endpoint.hook.host import find_host
 from murmur_endpoint.hook.invocation import Invocation
-from murmur_endpoint.hook.notes import Anchor, Membership, Progress
+from murmur_endpoint.hook.notes import Anchor, LastRun, Membership, Progress, last_run_path
 from murmur_endpoint.naming import context_in, derived_id, digest, metadata_in
 from murmur_endpoint.seats import Seats
 from murmur_endpoint.tmux.panes import socket_project
@@ -104,6 +107,13 @@ class Session:
             "project": socket_project(around),
             "model": optional.get("model"),
         }
+
+    def record_run(self, problem: str | None) -> None:
+        """For `murmur doctor`."""
+        target = self.hook.url or "local"
+        run = LastRun(at=system_clock(), version=__version__, target=target, problem=problem)
+        with suppress(OSError):
+            save(last_run_path(self.hook.around.cache, self.hook.flags.client), run)
 
     def forget(self) -> None:
         notes = map(self.note_path, get_args(NoteKind))

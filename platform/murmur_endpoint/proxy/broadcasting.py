@@ -4,21 +4,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from murmur.broadcasts.models import BroadcastMessage
-from murmur.clock import DAY, from_iso, iso
 from murmur.e2ee.errors import BroadcastReleased
 from murmur.e2ee.models import Accepted, Cancelled, Capability, Committed, Prepared
 from murmur.envelopes.certificates import is_ascending
-from murmur.envelopes.header import LONGEST_LIFE
 from murmur.envelopes.keys import require
-from murmur.errors import MurmurError
+from murmur.errors import Conflict, MurmurError
 from murmur.tools.call import Call
 from murmur.tools.results import Result
-from murmur_endpoint.clients import Refused, is_outage
+from murmur_endpoint.clients import Refused
 from murmur_endpoint.proxy.link import Link
 from murmur_endpoint.proxy.models import BroadcastEncryption, BroadcastSealed, Recipient
 from murmur_endpoint.proxy.outbox import Draft
 from murmur_endpoint.proxy.publishing import Publisher
-from murmur_endpoint.proxy.sealer import Parcel, Route, has_expired, seal_into_outbox, vet
+from murmur_endpoint.proxy.sealer import Parcel, Route, seal_into_outbox, vet
 from murmur_endpoint.vault.trust import Mode
 
 
@@ -37,15 +35,11 @@ class Broadcasting:
 
     async def broadcast_message(self, call: Call, request: BroadcastMessage) -> BroadcastSealed:
         draft = Draft.of("broadcast", request, request.audience.given().filters(), call.context)
-        await self.publisher.keep_up(draft.sender_id)
-        broadcast = _Broadcast(self.link, await self.link.enforced(), request, draft)
-        try:
-            return await broadcast.attempt()
-        except MurmurError as error:
-            if not has_expired(error):
-                raise
-        await self.publisher.publish(draft.sender_id)
-        return await broadcast.attempt()
+
+        async def attempt(_is_second: bool) -> BroadcastSealed:
+            return await _Broadcast(self.link, await self.link.enforced(), request, draft).attempt()
+
+        return await self.publisher.sending(draft.sender_id, attempt)
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,7 @@ class _Broadcast:
     async def attempt(self) -> BroadcastSealed:
         async with self.link.vault.transaction(self.capability.tenant_id) as tx:
             entry = await self.draft.find(tx)
-        if entry and entry.receipt:
+        if entry.receipt:
             stored = BroadcastSealed.model_validate_json(entry.receipt)
             return stored.model_copy(update={"duplicate": True})
         prepared = await self.link.call(
@@ -71,19 +65,33 @@ class _Broadcast:
         )
         try:
             snapshot = await self._vetted(prepared)
-            modes = {each.recipient_id: each.verification_mode for each in snapshot.recipients}
+            await self._upload_all(prepared, snapshot)
+            return await self._commit(snapshot)
+        except MurmurError as error:
+            # After an outage or a rate limit, a retry goes on where this stopped.
+            if not (isinstance(error, Refused) and error.is_passing):
+                await self._cancel(prepared)
+            raise
+
+    async def _upload_all(self, prepared: Prepared, snapshot: _Snapshot) -> None:
+        modes = {each.recipient_id: each.verification_mode for each in snapshot.recipients}
+        try:
             for claim in prepared.claims:
                 route = Route(claim, claim.recipient_id, broadcast_id=prepared.broadcast_id)
                 await self._upload(route, prepared.thread_id, modes[claim.recipient_id])
-            return await self._commit(snapshot)
-        except MurmurError as error:
-            # After an outage a retry goes on where this stopped.
-            if not is_outage(error):
-                with suppress(Refused):
-                    await self.link.call(
-                        "cancel_encrypted_broadcast", Cancelled, broadcast_id=prepared.broadcast_id
-                    )
-            raise
+        except Refused as refusal:
+            # A concurrent retry may have committed it. If not, the commit is refused too.
+            if refusal.reason != Conflict.code:
+                raise
+
+    async def _cancel(self, prepared: Prepared) -> None:
+        with suppress(Refused):
+            await self.link.call(
+                "cancel_encrypted_broadcast", Cancelled, broadcast_id=prepared.broadcast_id
+            )
+        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+            for claim in prepared.claims:
+                await self.draft.copy_for(claim.recipient_id, prepared.thread_id).settle(tx, None)
 
     async def _vetted(self, prepared: Prepared) -> _Snapshot:
         """Every recipient, before anything is sealed."""
@@ -96,13 +104,11 @@ class _Broadcast:
         )
         async with self.link.vault.transaction(self.capability.tenant_id) as tx:
             entry = await self.draft.find(tx)
-            saved = (
-                _Snapshot.model_validate_json(entry.pending) if entry and entry.pending else None
-            )
+            saved = entry.pending_as(_Snapshot)
             if saved and saved.broadcast_id == prepared.broadcast_id and not ids:
                 # It was committed, and the answer never came.
                 return saved
-            if len(ids) != prepared.recipient_count or (entry and entry.receipt):
+            if len(ids) != prepared.recipient_count or entry.receipt:
                 raise BroadcastReleased
             recipients = []
             for claim in prepared.claims:
@@ -127,11 +133,11 @@ class _Broadcast:
         copy = self.draft.copy_for(route.recipient_id, thread_id)
         async with self.link.vault.transaction(self.capability.tenant_id) as tx:
             entry = await copy.find(tx)
-            if entry and entry.receipt:
+            if entry.receipt:
                 return
-            parcel = Parcel.model_validate_json(entry.pending) if entry and entry.pending else None
+            parcel = entry.pending_as(Parcel)
             if parcel is None or parcel.claim_id != route.claim.claim_id:
-                parcel = await seal_into_outbox(tx, copy, route, mode, parcel)
+                parcel = await seal_into_outbox(tx, copy, route, mode, entry)
         answer = await self.link.call(
             "put_encrypted_broadcast_delivery",
             Accepted,
@@ -161,8 +167,8 @@ class _Broadcast:
             recipient_count=committed.recipient_count,
             pending_count=0,
             created_at=committed.committed_at,
-            expires_at=iso(from_iso(committed.committed_at) + LONGEST_LIFE),
-            retention_days=LONGEST_LIFE // DAY,
+            expires_at=committed.expires_at,
+            retention_days=committed.retention_days,
             encryption=BroadcastEncryption(recipients=snapshot.recipients),
         )
         async with self.link.vault.transaction(self.capability.tenant_id) as tx:

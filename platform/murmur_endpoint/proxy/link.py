@@ -29,14 +29,10 @@ class NotEnforced(MurmurError):
 
 
 class Link:
-    def __init__(
-        self, vault: Vault, client: Client, credential: str, *, on_first_use: bool = False
-    ) -> None:
-        """The credential is a digest of the server's URL and the token."""
+    def __init__(self, vault: Vault, client: Client, *, on_first_use: bool = False) -> None:
         self.vault = vault
         self.on_first_use = on_first_use
         self._client = client
-        self._credential = credential
         self._known: Capability | None = None
 
     async def call(self, tool: str, shape: type[R], /, **arguments: object) -> R:
@@ -58,8 +54,9 @@ class Link:
                 (told.protocol, told.wire_version) == (PROTOCOL, WIRE_VERSION),
                 f"The server does not speak {PROTOCOL}. Install the same release on both.",
             )
-            if self._known is None or self._known.tenant_id != told.tenant_id:
-                await self.vault.bind(self._credential, told.tenant_id)
+            if told != self._known:
+                is_enforced = told.state == "enforced"
+                await self.vault.bind(told.tenant_id, is_enforced=is_enforced)
             self._known = told
         return self._known
 
@@ -71,4 +68,4 @@ class Link:
 
     async def tenant_id(self) -> str:
         """Without the server, if the vault has met this token."""
-        return await self.vault.tenant_of(self._credential) or (await self.capability()).tenant_id
+        return await self.vault.bound_tenant() or (await self.capability()).tenant_id

@@ -62,7 +62,9 @@ class Rejected(Result):
 class VerifiedMail(Result):
     agent_id: str
     messages: list[VerifiedMessage]
+    # The first hundred.
     rejected: list[Rejected]
+    rejected_count: int
     has_more: bool
 
 

@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
-from murmur.envelopes.header import LONGEST_LIFE, delivery_key
+from murmur.envelopes.header import LONGEST_LIFE, Header, delivery_key
 from murmur.envelopes.keys import digest
 from murmur.errors import IdempotencyConflict
 from murmur.ids import new_id
@@ -22,13 +22,22 @@ SQL = Statements(__file__, "outbox.sql")
 Operation = Literal["message", "broadcast", "delivery"]
 
 
+M = TypeVar("M", bound=BaseModel)
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
-    request_digest: bytes
-    thread_id: str
-    # Exactly one of the two is set.
-    pending: str | None
-    receipt: str | None
+    """Blank for a request that has no row yet."""
+
+    request_digest: bytes | None = None
+    thread_id: str | None = None
+    # Every envelope for the request has this one, so that no recipient can show two.
+    message_id: str | None = None
+    pending: str | None = None
+    receipt: str | None = None
+
+    def pending_as(self, shape: type[M]) -> M | None:
+        return shape.model_validate_json(self.pending) if self.pending else None
 
 
 @dataclass(frozen=True)
@@ -69,29 +78,31 @@ class Draft:
         key = delivery_key(self.key, recipient_id)
         return replace(self, operation="delivery", key=key, thread_id=thread_id)
 
-    async def find(self, tx: Transaction) -> Entry | None:
+    async def find(self, tx: Transaction) -> Entry:
         entry = await tx.first(Entry, SQL.find, **self._row)
         if entry and (
             entry.request_digest != await self._digest(tx)
             or (self.operation != "delivery" and self.thread_id not in (None, entry.thread_id))
         ):
             raise IdempotencyConflict(self.key)
-        return entry
+        return entry or Entry()
 
     async def save(
-        self, tx: Transaction, pending: BaseModel, thread_id: str, recipient_id: str | None = None
+        self, tx: Transaction, pending: BaseModel, thread_id: str, header: Header | None = None
     ) -> None:
         await tx.run(
             SQL.save,
             request_digest=await self._digest(tx),
             thread_id=thread_id,
-            recipient_id=recipient_id,
+            recipient_id=header.recipient_id if header else None,
+            message_id=header.message_id if header else None,
             expires_at=tx.now + LONGEST_LIFE,
             pending=pending.model_dump_json(),
             **self._row,
         )
 
-    async def settle(self, tx: Transaction, receipt: str) -> None:
+    async def settle(self, tx: Transaction, receipt: str | None) -> None:
+        """Drops what is pending. Without a receipt, it is still unsent."""
         await tx.run(SQL.settle, receipt=receipt, **self._row)
 
     @property

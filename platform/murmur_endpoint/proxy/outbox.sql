@@ -1,15 +1,15 @@
 -- name: find
-SELECT request_digest, thread_id, pending, receipt FROM outbox
+SELECT request_digest, thread_id, message_id, pending, receipt FROM outbox
 WHERE tenant_id = :tenant_id AND sender_id = :sender_id AND operation = :operation
   AND idempotency_key = :key AND expires_at > :now;
 
 -- name: save
 INSERT OR REPLACE INTO outbox (
     tenant_id, sender_id, operation, idempotency_key, request_digest, thread_id, recipient_id,
-    expires_at, pending
+    message_id, expires_at, pending
 ) VALUES (
     :tenant_id, :sender_id, :operation, :key, :request_digest, :thread_id, :recipient_id,
-    :expires_at, :pending
+    :message_id, :expires_at, :pending
 );
 
 -- name: settle
@@ -30,5 +30,5 @@ WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND sender_id = :agent_i
 UNION
 SELECT sender_id FROM received
 WHERE thread_id = :thread_id AND tenant_id = :tenant_id AND agent_id = :agent_id
-  AND expires_at > :now
+  AND progress = 'shown' AND expires_at > :now
 ORDER BY 1;

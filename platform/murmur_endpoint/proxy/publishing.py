@@ -1,15 +1,20 @@
 """Keeps the server's copy of an agent's public keys as the vault has them."""
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
+from murmur.e2ee.errors import ClaimExpired, RootChanged
 from murmur.e2ee.models import Published
 from murmur.envelopes.certificates import Bundle
-from murmur.errors import QuotaExceeded, ServiceFull
+from murmur.errors import MurmurError, QuotaExceeded, ServiceFull
 from murmur_endpoint.clients import Refused
 from murmur_endpoint.proxy.link import Link
 from murmur_endpoint.vault import keyring, prekeys
+
+T = TypeVar("T")
 
 # Even unchanged keys go out again after this, since claims that came to nothing drain the server.
 REPEAT_SECONDS = 60
@@ -28,9 +33,17 @@ class Publisher:
 
     async def enrol(self, agent_id: str) -> bool:
         """For an agent that has just registered."""
-        async with self._link.vault.transaction((await self._link.capability()).tenant_id) as tx:
-            await keyring.enrol(tx, agent_id)
-        return await self.publish(agent_id)
+        tenant_id = (await self._link.capability()).tenant_id
+        async with self._link.vault.transaction(tenant_id) as tx:
+            is_new = await keyring.enrol(tx, agent_id)
+        try:
+            return await self.publish(agent_id)
+        except Refused as refusal:
+            if is_new and refusal.reason == RootChanged.code:
+                # The id is another vault's, so its mail would only be rejected here.
+                async with self._link.vault.transaction(tenant_id) as tx:
+                    await keyring.forget(tx, agent_id)
+            raise
 
     async def retire(self, agent_id: str) -> None:
         self._sent.pop(agent_id, None)
@@ -46,6 +59,18 @@ class Publisher:
         """Before each send and read. One that cannot do without it fails for its own reason."""
         with suppress(Refused):
             await self._publish_changes(agent_id)
+
+    async def sending(self, sender_id: str, attempt: Callable[[bool], Awaitable[T]]) -> T:
+        """Tries once more if a claim expires. The attempt is told which of the two it is."""
+        await self.keep_up(sender_id)
+        try:
+            return await attempt(False)
+        except MurmurError as error:
+            if error.payload()["code"] != ClaimExpired.code:
+                raise
+        # It may be our own keys that the server lacks.
+        await self.publish(sender_id)
+        return await attempt(True)
 
     async def _publish_changes(self, agent_id: str) -> bool:
         capability = await self._link.capability()

@@ -21,8 +21,9 @@ from murmur_endpoint.proxy.models import AwaitedMail, Rejected, VerifiedMessage,
 from murmur_endpoint.proxy.publishing import Publisher
 from murmur_endpoint.proxy.verifying import SQL, Opened, open_message
 
-# A read looks past this many that it cannot show, and then stops with has_more.
-MOST_PASSED = 500
+# A read looks past this many that it cannot show. The next read of unread mail goes on from there.
+MOST_PASSED = 2000
+MOST_LISTED = 100
 
 
 class _RawPage(Result):
@@ -57,16 +58,21 @@ class _Finds:
     inbox_version: int = 0
     messages: list[VerifiedMessage] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
+    rejected_count: int = 0
+    newest_rejected: int = 0
     passed: int = 0
     has_more: bool = False
 
-    def add(self, found: Opened | Rejected, *, unread_only: bool) -> None:
-        if isinstance(found, Opened) and not (unread_only and found.was_shown):
+    def add(self, found: Opened | Rejected, selection: Selection) -> None:
+        if isinstance(found, Rejected):
+            self.rejected_count += 1
+            self.newest_rejected = found.sequence
+            if len(self.rejected) < MOST_LISTED:
+                self.rejected.append(found)
+        elif found.is_among(selection):
             self.messages.append(found.message)
             return
         self.passed += 1
-        if isinstance(found, Rejected):
-            self.rejected.append(found)
 
     def page(self, agent_id: str) -> VerifiedPage:
         return VerifiedPage(
@@ -74,6 +80,7 @@ class _Finds:
             inbox_version=self.inbox_version,
             messages=self.messages,
             rejected=self.rejected,
+            rejected_count=self.rejected_count,
             has_more=self.has_more,
         )
 
@@ -85,6 +92,11 @@ class _Query:
     session_key: str | None = None
     consumes: bool = True
 
+    @property
+    def is_plain(self) -> bool:
+        """It takes whatever is unread."""
+        return self.consumes and self.selection == Selection(self.selection.limit, unread_only=True)
+
 
 class Reading:
     def __init__(self, link: Link, publisher: Publisher) -> None:
@@ -92,10 +104,12 @@ class Reading:
         self._publisher = publisher
         # For each agent, the newest rejected message that it has been told of.
         self._reported: dict[str, int] = {}
+        # For each agent, how far a flood of rejected mail has been looked through.
+        self._resume_after: dict[str, int] = {}
 
     async def get_messages(self, call: Call, request: GetMessages) -> VerifiedPage:
         query = _Query(request.agent_id, Selection.of(request), request.session_key)
-        return await self._take(query)
+        return (await self._take(query)).page(request.agent_id)
 
     async def wait_for_messages(self, call: Call, request: WaitForMessages) -> AwaitedMail:
         """A rejected message stays unread, so it ends only the first wait that meets it."""
@@ -103,9 +117,10 @@ class Reading:
         deadline = time.monotonic() + min(request.timeout_seconds, call.settings.max_wait_seconds)
         reported = self._reported.get(request.agent_id, 0)
         while True:
-            page = await self._take(query)
-            has_news = page.messages or any(each.sequence > reported for each in page.rejected)
-            if has_news or not await self._stirs(query, page.inbox_version, deadline):
+            finds = await self._take(query)
+            has_news = bool(finds.messages) or finds.newest_rejected > reported
+            if has_news or not await self._stirs(query, finds, deadline):
+                page = finds.page(request.agent_id)
                 return AwaitedMail.model_validate({**dict(page), "timed_out": not has_news})
 
     async def mark_messages_read(self, call: Call, request: MarkMessagesRead) -> Marked:
@@ -120,39 +135,42 @@ class Reading:
         query = _Query(agent_id, Selection(SNAPSHOT_PAGE, unread_only=True), consumes=False)
         return (await self._find(query)).page(agent_id)
 
-    async def _stirs(self, query: _Query, after: int, deadline: float) -> bool:
+    async def _stirs(self, query: _Query, finds: _Finds, deadline: float) -> bool:
         remaining = deadline - time.monotonic()
-        if remaining <= 0:
-            return False
+        if remaining <= 0 or (query.is_plain and query.agent_id in self._resume_after):
+            return remaining > 0
         stirred = await self._link.call(
             "wait_for_encrypted_messages",
             Stirred,
             agent_id=query.agent_id,
-            after_sequence=max(after, query.selection.after_sequence),
+            after_sequence=max(finds.inbox_version, query.selection.after_sequence),
             timeout_seconds=max(remaining, 1),
             session_key=query.session_key,
         )
         return not stirred.timed_out
 
-    async def _take(self, query: _Query) -> VerifiedPage:
+    async def _take(self, query: _Query) -> _Finds:
         finds, agent_id = await self._find(query), query.agent_id
         if query.selection.unread_only:
             await self._add_leftovers(query, finds)
         if finds.messages:
             finds.messages = await self._acknowledge_and_show(query, finds.messages)
-        if finds.rejected:
-            newest = finds.rejected[-1].sequence
-            self._reported[agent_id] = max(self._reported.get(agent_id, 0), newest)
-        return finds.page(agent_id)
+        self._reported[agent_id] = max(self._reported.get(agent_id, 0), finds.newest_rejected)
+        return finds
 
     async def _find(self, query: _Query) -> _Finds:
         await self._publisher.keep_up(query.agent_id)
         tenant_id, finds = (await self._link.enforced()).tenant_id, _Finds()
         selection = query.selection
+        if query.is_plain:
+            selection = replace(selection, after_sequence=self._resume_after.pop(query.agent_id, 0))
         while True:
             after = await self._verify_page(tenant_id, query, selection, finds)
-            is_stuck = after == selection.after_sequence or finds.passed >= MOST_PASSED
-            if finds.messages or not finds.has_more or is_stuck:
+            if finds.messages or not finds.has_more or after == selection.after_sequence:
+                return finds
+            if finds.passed >= MOST_PASSED:
+                if query.is_plain:
+                    self._resume_after[query.agent_id] = after
                 return finds
             selection = replace(selection, after_sequence=after, limit=WAIT_PAGE)
 
@@ -181,7 +199,7 @@ class Reading:
                 found = await open_message(
                     tx, agent_id, sequence, raw, on_first_use=self._link.on_first_use
                 )
-                finds.add(found, unread_only=selection.unread_only)
+                finds.add(found, selection)
                 after = sequence
             if query.consumes:
                 await tx.run(SQL.take, agent_id=agent_id, message_ids=_ids(finds.messages))

@@ -10,13 +10,12 @@ from murmur.envelopes.header import CIPHER_SUITE, LONGEST_LIFE, PADDING_SCHEME, 
 from murmur.envelopes.keys import require
 from murmur.envelopes.sealing import Envelope, seal
 from murmur.envelopes.shapes import SKEW, SMALLEST_BUCKET
-from murmur.errors import MurmurError
 from murmur.ids import new_id
 from murmur.orchestrators.models import Orchestrator
 from murmur.storage.transaction import Transaction
 from murmur.tenancy.principal import Authority
 from murmur.tools.results import Result
-from murmur_endpoint.proxy.outbox import Draft, next_counter
+from murmur_endpoint.proxy.outbox import Draft, Entry, next_counter
 from murmur_endpoint.vault.keyring import agent_key
 from murmur_endpoint.vault.trust import Mode, recognise
 
@@ -45,10 +44,6 @@ class Parcel(Result):
         return self.model_dump(include={"claim_id", "envelope"})
 
 
-def has_expired(error: MurmurError) -> bool:
-    return error.payload()["code"] == ClaimExpired.code
-
-
 async def vet(tx: Transaction, route: Route, authority: Authority, *, on_first_use: bool) -> Mode:
     claim, policy_id = route.claim, route.orchestrator.policy_id if route.orchestrator else None
     require(claim.recipient_id == route.recipient_id, "The claim is for another recipient.")
@@ -72,23 +67,21 @@ async def vet(tx: Transaction, route: Route, authority: Authority, *, on_first_u
 
 
 async def seal_into_outbox(
-    tx: Transaction, draft: Draft, route: Route, mode: Mode, replacing: Parcel | None
+    tx: Transaction, draft: Draft, route: Route, mode: Mode, earlier: Entry
 ) -> Parcel:
-    """A second envelope keeps the first's message id, so that no recipient can show both."""
     claim, key = route.claim, await agent_key(tx, draft.sender_id)
-    earlier = replacing.envelope.header if replacing else None
     certificates = (key.certificate, claim.bundle.agent_certificate, claim.prekey)
     header = Header(
         protocol=PROTOCOL,
         cipher_suite=CIPHER_SUITE,
         tenant_id=tx.tenant_id,
-        message_id=earlier.message_id if earlier else new_id(),
+        message_id=earlier.message_id or new_id(),
         idempotency_key=draft.key,
         broadcast_id=route.broadcast_id,
         pair_counter=await next_counter(tx, draft.sender_id, claim.recipient_id),
         sender_id=draft.sender_id,
         recipient_id=claim.recipient_id,
-        thread_id=draft.thread_id or (earlier.thread_id if earlier else new_id()),
+        thread_id=draft.thread_id or earlier.thread_id or new_id(),
         repository_name=draft.context.repository,
         branch_name=draft.context.branch,
         client=draft.context.client,
@@ -110,5 +103,5 @@ async def seal_into_outbox(
         verification_mode=mode,
         orchestrator=route.orchestrator,
     )
-    await draft.save(tx, parcel, header.thread_id, header.recipient_id)
+    await draft.save(tx, parcel, header.thread_id, header)
     return parcel

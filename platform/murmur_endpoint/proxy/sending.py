@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from murmur.agents.errors import AgentClosed, UnknownAgent
-from murmur.agents.models import Duration, State
+from murmur.agents.models import Duration, FoundAgent, State
 from murmur.e2ee.models import Capability, Claim, OrchestratorClaim, Put
 from murmur.envelopes.header import Header, delivery_key
 from murmur.envelopes.keys import require
@@ -15,14 +15,15 @@ from murmur.orchestrators.models import AskOrchestrator, Orchestrator
 from murmur.threads.circle import ThreadNotFound
 from murmur.threads.models import Replied, Reply
 from murmur.tools.call import Call
+from murmur.tools.registry import UnknownTool
 from murmur.tools.results import Result
 from murmur_endpoint.clients import Refused
 from murmur_endpoint.proxy.link import Link
 from murmur_endpoint.proxy.models import AskedSealed, SentSealed, VerifiedMessage
 from murmur_endpoint.proxy.outbox import Draft, Entry, correspondents
 from murmur_endpoint.proxy.publishing import Publisher
-from murmur_endpoint.proxy.sealer import Parcel, Route, has_expired, seal_into_outbox, vet
-from murmur_endpoint.vault.trust import Mode
+from murmur_endpoint.proxy.sealer import Parcel, Route, seal_into_outbox, vet
+from murmur_endpoint.vault.trust import Mode, Untrusted, is_known, still_trusts_recipient
 
 Claiming = Callable[[], Awaitable[Route]]
 
@@ -55,6 +56,7 @@ class Sending:
         draft = Draft.of("message", request, recipient_id, call.context)
 
         async def claiming() -> Route:
+            await self._require_known(recipient_id)
             claim = await self.link.call(
                 "claim_encryption_prekey", Claim, recipient_id=recipient_id, **draft.claiming
             )
@@ -63,6 +65,8 @@ class Sending:
         return SentSealed.model_validate((await self._send(draft, claiming)).result(draft))
 
     async def ask_orchestrator(self, call: Call, request: AskOrchestrator) -> AskedSealed:
+        if (await self.link.enforced()).caller_authority == "orchestrator":
+            raise UnknownTool("ask_orchestrator", "An orchestrator asks its user instead.")
         draft = Draft.of("message", request, None, call.context)
 
         async def claiming() -> Route:
@@ -100,33 +104,42 @@ class Sending:
                 raise Refused(code, refusal.message, sent_to=[*reached], idempotency_key=key)
         return Replied(message_id=sent[0].message_id, recipients=reached)
 
+    async def _require_known(self, recipient_id: str) -> None:
+        """Before the claim, which would use up one of the recipient's prekeys for nothing."""
+        if self.link.on_first_use:
+            return
+        async with self.link.vault.transaction((await self.link.enforced()).tenant_id) as tx:
+            if await is_known(tx, recipient_id):
+                return
+        # A misspelt id deserves its own error.
+        await self.link.call("get_agent", FoundAgent, agent_id=recipient_id)
+        raise Untrusted(recipient_id)
+
     async def _send(self, draft: Draft, claiming: Claiming) -> _Receipt:
-        await self.publisher.keep_up(draft.sender_id)
-        capability = await self.link.enforced()
-        async with self.link.vault.transaction(capability.tenant_id) as tx:
-            saved = _saved(await draft.find(tx))
-        try:
-            saved = saved or await self._seal(capability, draft, await claiming(), None)
+        async def attempt(is_second: bool) -> _Receipt:
+            capability = await self.link.enforced()
+            async with self.link.vault.transaction(capability.tenant_id) as tx:
+                saved = _saved(await draft.find(tx))
+                is_stale = isinstance(saved, Parcel) and (
+                    is_second or not await still_trusts_recipient(tx, saved.envelope.header)
+                )
+            if saved is None or is_stale:
+                saved = await self._seal(capability, draft, await claiming(), saved)
             return await self._put(capability, draft, saved)
-        except MurmurError as error:
-            if not has_expired(error):
-                raise
-        # It may be our own keys that the server lacks.
-        await self.publisher.publish(draft.sender_id)
-        resealed = await self._seal(capability, draft, await claiming(), saved)
-        return await self._put(capability, draft, resealed)
+
+        return await self.publisher.sending(draft.sender_id, attempt)
 
     async def _seal(
         self, capability: Capability, draft: Draft, route: Route, stale: Parcel | _Receipt | None
     ) -> Parcel | _Receipt:
         async with self.link.vault.transaction(capability.tenant_id) as tx:
-            saved = _saved(await draft.find(tx))
-            if isinstance(saved, _Receipt) or (saved and saved != stale):
+            entry = await draft.find(tx)
+            if (saved := _saved(entry)) and saved != stale:
                 # A concurrent retry has got further.
                 return saved
             authority = capability.caller_authority
             mode = await vet(tx, route, authority, on_first_use=self.link.on_first_use)
-            return await seal_into_outbox(tx, draft, route, mode, saved)
+            return await seal_into_outbox(tx, draft, route, mode, entry)
 
     async def _put(
         self, capability: Capability, draft: Draft, saved: Parcel | _Receipt
@@ -150,7 +163,7 @@ class Sending:
         return receipt
 
 
-def _saved(entry: Entry | None) -> Parcel | _Receipt | None:
-    if entry and entry.receipt:
-        return _Receipt.model_validate_json(entry.receipt)
-    return Parcel.model_validate_json(entry.pending) if entry and entry.pending else None
+def _saved(entry: Entry) -> Parcel | _Receipt | None:
+    return (
+        _Receipt.model_validate_json(entry.receipt) if entry.receipt else entry.pending_as(Parcel)
+    )

@@ -45,9 +45,12 @@ async def serve_proxy(around: Surroundings, url: str, path: Path, *, on_first_us
     )
     output = claim_stdout()
     configure_logs(settings, "murmur-e2ee-proxy")
-    async with open_vault(path) as vault, aclosing(Clients(sweeps=False)) as clients:
+    async with (
+        open_vault(path, destination.token) as vault,
+        aclosing(Clients(sweeps=False)) as clients,
+    ):
         client = destination.client(clients, around)
-        link = Link(vault, client, destination.credential, on_first_use=on_first_use)
+        link = Link(vault, client, on_first_use=on_first_use)
         proxy = Proxy(link)
         call = replace(
             local_call(Service(vault.store, settings, proxy.registry())),

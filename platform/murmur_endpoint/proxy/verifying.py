@@ -11,6 +11,7 @@ from murmur.envelopes.keys import Unverified, digest, require
 from murmur.envelopes.sealing import unseal
 from murmur.envelopes.shapes import SKEW, Agent, Id
 from murmur.errors import MurmurError
+from murmur.inbox.messages import Selection
 from murmur.storage.statements import Statements
 from murmur.storage.transaction import Transaction
 from murmur.tools.fields import LONGEST_CONTENT
@@ -22,7 +23,10 @@ from murmur_endpoint.vault.trust import Recognition, Untrusted, recognise
 SQL = Statements(__file__, "received.sql")
 
 # One sentence for every cause, so that nobody learns which check a forgery passed.
-FAILED = "The message failed verification, so it is not shown. mark_messages_read drops it."
+FAILED = (
+    "The message failed verification, or is sealed to keys that this vault does not hold. "
+    "mark_messages_read drops it."
+)
 
 _ID, _AGENT = TypeAdapter[str](Id), TypeAdapter[str](Agent)
 
@@ -46,6 +50,11 @@ class _Cached:
 class Opened:
     message: VerifiedMessage
     was_shown: bool
+
+    def is_among(self, selection: Selection) -> bool:
+        """Whatever the server put on the page."""
+        is_in_thread = selection.thread_id in (None, self.message.thread_id)
+        return is_in_thread and not (selection.unread_only and self.was_shown)
 
 
 async def open_message(

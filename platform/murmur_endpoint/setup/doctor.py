@@ -118,8 +118,11 @@ async def _credential(url: str, token: str, *, is_proxied: bool) -> list[Finding
     if not is_proxied and state == "off":
         return [accepted]
     fix = "" if is_proxied else " Run `murmur setup --user --e2ee`."
-    if is_proxied and state != "enforced":
-        fix = " Mail waits until a tenant administrator's start_e2ee_cutover has finished."
+    if is_proxied and state == "off":
+        fix = (
+            " So the proxy passes no mail. Have an administrator call start_e2ee_cutover, or go "
+            "back to plaintext with `murmur setup --user --replace`."
+        )
     return [accepted, Finding("encryption", not fix, f"The tenant's state is {state}.{fix}")]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from murmur.errors import Misconfigured
 from murmur_endpoint.choice import Choice, choice_in, config_path, with_choice
 from murmur_endpoint.setup.entries import (
+    ProxyWish,
     Wish,
     is_from_setup,
     private_store_variables,
@@ -64,16 +65,11 @@ class Setup:
             self.advice.append("--drain had no effect: only Claude Code and Codex have hooks.")
         self.plan.will_create(self._config)
         names = {*(self._earlier.hosts if self._earlier else ()), *(host.name for host in hosts)}
-        vault_path = str(wish.proxy.vault_path) if wish.proxy and wish.proxy.vault_path else None
-        earlier = self._earlier
-        if wish.proxy and earlier and earlier.e2ee and earlier.vault_path != vault_path:
-            self.advice.append(
-                "Warning: this names another vault than before. Keys and trust stay in the old one."
-            )
+        e2ee_hosts, vault_path = self._encryption({host.name for host in hosts}, names, wish.proxy)
         choice = Choice(
             mode="hosted" if wish.url else "local",
             url=wish.url,
-            e2ee=wish.proxy is not None,
+            e2ee_hosts=e2ee_hosts,
             vault_path=vault_path,
             tools=wish.tools,
             wake=wish.wake,
@@ -99,8 +95,28 @@ class Setup:
                 remove_block(self.plan, host.instructions)
         if self._earlier:
             left = sorted(set(self._earlier.hosts) - {host.name for host in hosts})
-            update = {"hosts": left, "created": sorted(self.plan.created)}
+            proxied = [name for name in self._earlier.e2ee_hosts if name in left]
+            update = {"hosts": left, "e2ee_hosts": proxied, "created": sorted(self.plan.created)}
             self._record(self._earlier.model_copy(update=update) if left else None)
+
+    def _encryption(
+        self, changed: set[str], every: set[str], proxy: ProxyWish | None
+    ) -> tuple[list[str], str | None]:
+        """The hosts that now go through the proxy, and their vault."""
+        before = set(self._earlier.e2ee_hosts if self._earlier else ())
+        vault_path = self._earlier.vault_path if self._earlier else None
+        proxied = before | changed if proxy else before - changed
+        if proxy:
+            wanted = str(proxy.vault_path) if proxy.vault_path else None
+            if before and wanted != vault_path:
+                self.advice.append(
+                    "Warning: that is another vault. Keys and trust stay in the old one."
+                )
+            vault_path = wanted
+        if proxied and (plain := sorted(every - proxied)):
+            flags = " ".join(f"--{name}" for name in plain)
+            self.advice.append(f"Warning: some hosts use plaintext. Run setup with --e2ee {flags}.")
+        return sorted(proxied), vault_path if proxied else None
 
     def _place_entry(self, host: Host, wish: Wish) -> None:
         file, entry = entry_files(self.plan, host)[0], wanted_entry(host.name, wish)

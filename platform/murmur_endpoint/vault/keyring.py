@@ -90,19 +90,24 @@ async def agent_ids(tx: Transaction) -> list[str]:
     return await tx.column(str, SQL.agent_ids)
 
 
-async def enrol(tx: Transaction, agent_id: str) -> None:
-    """Makes whatever keys are missing, the root included."""
+async def enrol(tx: Transaction, agent_id: str) -> bool:
+    """Makes whatever keys are missing, the root included. True if the agent is new here."""
     if await find_root(tx) is None:
         await tx.run(SQL.create_root, seed=bytes(SigningKey.generate()))
     if await tx.first(AgentKey.of_row, SQL.agent, agent_id=agent_id):
         await set_retired(tx, agent_id, is_retired=False)
-    elif await tx.number(SQL.count) < MOST_AGENTS:
-        await rotate(tx, agent_id)
-    else:
+        return False
+    if await tx.number(SQL.count) >= MOST_AGENTS:
         raise Conflict(
             f"The vault holds {MOST_AGENTS} agents, which is its limit. Use an id again, or wait: "
             "an agent is dropped 30 days after it closes."
         )
+    await rotate(tx, agent_id)
+    return True
+
+
+async def forget(tx: Transaction, agent_id: str) -> None:
+    await tx.run(SQL.forget, agent_id=agent_id)
 
 
 async def set_retired(tx: Transaction, agent_id: str, *, is_retired: bool) -> None:

@@ -24,6 +24,9 @@ VALUES (:tenant_id, :agent_id, :seed, :certificate, :expires_at)
 ON CONFLICT (tenant_id, agent_id) DO UPDATE
 SET seed = excluded.seed, certificate = excluded.certificate, expires_at = excluded.expires_at;
 
+-- name: forget
+DELETE FROM agents WHERE tenant_id = :tenant_id AND agent_id = :agent_id;
+
 -- name: set_retired
 UPDATE agents SET retired_at = :retired_at
 WHERE tenant_id = :tenant_id AND agent_id = :agent_id AND retired_at IS NOT :retired_at;

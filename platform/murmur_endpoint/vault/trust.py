@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from murmur.envelopes.certificates import Chain
+from murmur.envelopes.header import Header
 from murmur.envelopes.keys import require
 from murmur.errors import Conflict, MurmurError
 from murmur.storage.statements import Statements
@@ -19,12 +20,12 @@ Verification = Literal[Mode, "pending_strict"]
 class Untrusted(MurmurError):
     code = "untrusted_peer"
 
-    def __init__(self, agent_id: str, cause: str) -> None:
+    def __init__(self, agent_id: str, cause: str = "its root is unknown here") -> None:
         # Without the root that was shown, which would only be pasted back.
         super().__init__(
             f"Agent '{agent_id}' is not trusted: {cause}. Your user gets its fingerprint from its "
             f"owner, outside Murmur, and runs `murmur e2ee trust --agent {agent_id} "
-            "--fingerprint mrk_...`, or imports a current trust policy."
+            "--fingerprint mrk_...`. If a trust policy names it, they import a newer one instead."
         )
 
 
@@ -36,15 +37,19 @@ class _Grounds:
     bound_root: str | None
     binding_holds: int | None
     is_revoked: int
+    # This vault has keys for the agent.
+    is_own: int
 
-    def expected_roots(self) -> dict[Mode, str]:
+    def expected_roots(self, own_root_id: str) -> dict[Mode, str]:
         """All of them must agree, and the first names the mode."""
         roots: dict[Mode, str] = {}
-        if self.pinned_root and not self.pin_is_revoked:
-            if self.verification != "tofu":
-                roots["strict"] = self.pinned_root
-            elif self.bound_root is None:
-                roots["tofu"] = self.pinned_root
+        pinned = None if self.pin_is_revoked else self.pinned_root
+        if pinned and self.verification != "tofu":
+            roots["strict"] = pinned
+        elif self.bound_root is None and self.is_own:
+            roots["strict"] = own_root_id
+        elif self.bound_root is None and pinned:
+            roots["tofu"] = pinned
         if self.bound_root and self.binding_holds:
             roots["organization"] = self.bound_root
         return roots
@@ -69,30 +74,30 @@ async def recognise(
 ) -> Recognition:
     """Verifies it, and writes nothing. The latest chain must have every known revocation."""
     chain.verify(agent_id, tx.now)
-    root = chain.root_key_id
-    grounds = await tx.one(_Grounds, SQL.grounds, agent_id=agent_id, root_key_id=root)
-    expected = grounds.expected_roots()
-    if grounds.is_revoked:
-        raise Untrusted(agent_id, "the trust policy revokes its root")
-    if any(each != root for each in expected.values()):
-        raise Untrusted(agent_id, "its root has changed, as after a new machine or an attack")
-
-    revoked = {each.revoked_signing_key_id for each in await revocations(tx, agent_id, root)}
+    mode, is_first_contact = await _trust_in(tx, agent_id, chain.root_key_id, on_first_use)
+    revoked = await _revoked_keys(tx, agent_id, chain.root_key_id)
     require(chain.agent_key_id not in revoked, f"That key of '{agent_id}' is revoked.")
     require(
         not is_latest or revoked <= set(chain.revoked_key_ids),
         f"The server shows keys of '{agent_id}' from before a revocation.",
     )
-    for mode in expected:
-        is_pending = mode == "strict" and grounds.verification == "pending_strict"
-        return Recognition(chain, mode, is_pending)
-    if root == (await own_root(tx)).key_id:
-        return Recognition(chain, "strict", is_first_contact=False)
-    if grounds.bound_root or grounds.pinned_root:
-        raise Untrusted(agent_id, "the trust policy has expired, or no longer vouches for it")
-    if not on_first_use:
-        raise Untrusted(agent_id, "its root is unknown here")
-    return Recognition(chain, "tofu", is_first_contact=True)
+    return Recognition(chain, mode, is_first_contact)
+
+
+async def is_known(tx: Transaction, agent_id: str) -> bool:
+    """Whether any root could pass for it, short of a first contact."""
+    grounds = await tx.one(_Grounds, SQL.grounds, agent_id=agent_id, root_key_id=None)
+    return bool(grounds.pinned_root or grounds.bound_root or grounds.is_own)
+
+
+async def still_trusts_recipient(tx: Transaction, header: Header) -> bool:
+    """Of an envelope that was sealed a while ago."""
+    agent_id, root = header.recipient_id, header.recipient_root_key_id
+    try:
+        await _trust_in(tx, agent_id, root, on_first_use=False)
+    except Untrusted:
+        return False
+    return header.recipient_agent_key_id not in await _revoked_keys(tx, agent_id, root)
 
 
 async def pin_strictly(tx: Transaction, agent_id: str, root_key_id: str) -> None:
@@ -100,7 +105,7 @@ async def pin_strictly(tx: Transaction, agent_id: str, root_key_id: str) -> None
     grounds = await tx.one(_Grounds, SQL.grounds, agent_id=agent_id, root_key_id=root_key_id)
     if grounds.is_revoked:
         raise Conflict("The trust policy revokes that root. Get the peer's current fingerprint.")
-    if grounds.expected_roots().get("organization", root_key_id) != root_key_id:
+    if grounds.binding_holds and grounds.bound_root != root_key_id:
         raise Conflict(
             f"The trust policy binds '{agent_id}' to another root. Import a newer policy."
         )
@@ -108,6 +113,29 @@ async def pin_strictly(tx: Transaction, agent_id: str, root_key_id: str) -> None
         await _pin(tx, agent_id, root_key_id, "pending_strict")
     elif grounds.verification == "tofu":
         await _pin(tx, agent_id, root_key_id, "strict")
+
+
+async def _trust_in(
+    tx: Transaction, agent_id: str, root: str, on_first_use: bool
+) -> tuple[Mode, bool]:
+    """The mode, and whether this is a first contact."""
+    grounds = await tx.one(_Grounds, SQL.grounds, agent_id=agent_id, root_key_id=root)
+    expected = grounds.expected_roots((await own_root(tx)).key_id)
+    if grounds.is_revoked:
+        raise Untrusted(agent_id, "the trust policy revokes its root")
+    if any(each != root for each in expected.values()):
+        raise Untrusted(agent_id, "its root has changed, as after a new machine or an attack")
+    for mode in expected:
+        return mode, grounds.verification == "pending_strict" and grounds.pinned_root == root
+    if grounds.bound_root or grounds.pinned_root:
+        raise Untrusted(agent_id, "the trust policy has expired, or no longer vouches for it")
+    if not on_first_use:
+        raise Untrusted(agent_id)
+    return "tofu", True
+
+
+async def _revoked_keys(tx: Transaction, agent_id: str, root: str) -> set[str]:
+    return {each.revoked_signing_key_id for each in await revocations(tx, agent_id, root)}
 
 
 async def _pin(tx: Transaction, agent_id: str, root: str, verification: Verification) -> None:

@@ -5,7 +5,9 @@ SELECT p.root_key_id AS pinned_root, p.verification,
                          WHERE tenant_id = :tenant_id) AS pin_is_revoked,
        b.root_key_id AS bound_root, b.version = o.version AND o.expires_at > :now AS binding_holds,
        :root_key_id IN (SELECT root_key_id FROM revoked_roots
-                        WHERE tenant_id = :tenant_id) AS is_revoked
+                        WHERE tenant_id = :tenant_id) AS is_revoked,
+       :agent_id IN (SELECT agent_id FROM agents WHERE tenant_id = :tenant_id
+                                                   AND agent_id = :agent_id) AS is_own
 FROM (SELECT 1)
 LEFT JOIN pins p ON p.tenant_id = :tenant_id AND p.agent_id = :agent_id
 LEFT JOIN bindings b ON b.tenant_id = :tenant_id AND b.agent_id = :agent_id

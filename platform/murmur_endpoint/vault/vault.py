@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from murmur.clock import DAY, Clock, system_clock
@@ -12,6 +12,7 @@ from murmur.storage.sqlite import open_vault_file
 from murmur.storage.statements import Statements
 from murmur.storage.store import Store
 from murmur.storage.transaction import Transaction
+from murmur_endpoint.naming import digest
 from murmur_endpoint.vault.location import keep_private
 
 SQL = Statements(__file__, "vault.sql")
@@ -29,26 +30,33 @@ class ActiveTenant:
 @dataclass(frozen=True)
 class Vault:
     store: Store
+    # Of the token that this process has, which picks the tenant.
+    credential: str = field(repr=False)
 
     def transaction(self, tenant_id: str = NO_TENANT) -> AbstractAsyncContextManager[Transaction]:
         return self.store.transaction(Access(tenant_id))
 
-    async def bind(self, credential: str, tenant_id: str) -> None:
+    async def bind(self, tenant_id: str, *, is_enforced: bool) -> None:
         """Trust is kept by tenant, so a server that could change it could shed every pin."""
         async with self.transaction(tenant_id) as tx:
             require(
-                await tx.run(SQL.bind, digest=credential),
+                await tx.run(SQL.bind, digest=self.credential, is_enforced=is_enforced),
                 "The server names another tenant for this token than it did before. "
                 "Tell your tenant's administrator.",
             )
 
-    async def tenant_of(self, credential: str) -> str | None:
+    async def bound_tenant(self) -> str | None:
         async with self.transaction() as tx:
-            return next(iter(await tx.column(str, SQL.tenant_of, digest=credential)), None)
+            return next(iter(await tx.column(str, SQL.tenant_of, digest=self.credential)), None)
 
     async def active_tenant(self) -> ActiveTenant | None:
+        """The token's, or without a known token the one that a process began with last."""
         async with self.transaction() as tx:
-            return await tx.first(ActiveTenant, SQL.active)
+            return await tx.first(ActiveTenant, SQL.active, digest=self.credential)
+
+    async def has_seen_enforcement(self) -> bool:
+        async with self.transaction() as tx:
+            return await tx.number(SQL.enforcements) > 0
 
     async def prune(self) -> None:
         async with self.transaction() as tx:
@@ -58,9 +66,11 @@ class Vault:
 
 
 @asynccontextmanager
-async def open_vault(path: Path, clock: Clock = system_clock) -> AsyncIterator[Vault]:
+async def open_vault(
+    path: Path, token: str | None = None, clock: Clock = system_clock
+) -> AsyncIterator[Vault]:
     keep_private(path)
     async with open_vault_file(path, clock) as store:
-        vault = Vault(store)
+        vault = Vault(store, digest("vault", token or ""))
         await vault.prune()
         yield vault

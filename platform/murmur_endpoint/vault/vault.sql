@@ -2,13 +2,18 @@
 SELECT tenant_id FROM credentials WHERE digest = :digest;
 
 -- name: bind
-INSERT INTO credentials (digest, tenant_id, bound_at, used_at)
-VALUES (:digest, :tenant_id, :now, :now)
-ON CONFLICT (digest) DO UPDATE SET used_at = excluded.used_at
+INSERT INTO credentials (digest, tenant_id, bound_at, used_at, was_enforced)
+VALUES (:digest, :tenant_id, :now, :now, :is_enforced)
+ON CONFLICT (digest) DO UPDATE
+SET used_at = excluded.used_at, was_enforced = was_enforced OR excluded.was_enforced
 WHERE tenant_id = excluded.tenant_id;
 
+-- name: enforcements
+SELECT count(*) FROM credentials WHERE was_enforced;
+
 -- name: active
-SELECT tenant_id, bound_at FROM credentials ORDER BY used_at DESC, rowid DESC LIMIT 1;
+SELECT tenant_id, bound_at FROM credentials
+ORDER BY digest = :digest DESC, used_at DESC, rowid DESC LIMIT 1;
 
 -- name: prune_received
 DELETE FROM received WHERE expires_at <= :now;

@@ -228,3 +228,9 @@ async def test_a_change_ends_the_tenants_waits_on_every_replica(
     await until_watched(other.store)
     await take_steps(admin, 0, 1)
     assert (await soon(waiting))["timed_out"]
+
+
+async def test_a_rollback_ends_a_cutover_that_has_not_begun(admin):
+    await admin.start_e2ee_cutover(trust_policy_version=1)
+    stopped = await admin.transition_e2ee(action="rollback_off", expected_state="off")
+    assert stopped["entitlement"]["cutover"]["step"] == "superseded"

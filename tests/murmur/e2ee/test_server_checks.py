@@ -10,6 +10,8 @@ from murmur.envelopes.header import Header
 from murmur.retention.survey import due_tenants
 from murmur.retention.sweeping import sweep
 from murmur.storage.access import Access
+from murmur_endpoint.vault.keyring import rotate
+from murmur_endpoint.vault.prekeys import restock
 from tests.support.administration import denied
 from tests.support.forgery import altered, signed_anew
 from tests.support.proxies import once, refusal
@@ -120,7 +122,7 @@ async def test_a_one_time_prekey_is_never_offered_twice(ada, bob, agent):
     assert (await claim(agent))["prekey_class"] == "one_time"
 
 
-async def test_a_bundle_must_verify_and_keep_its_root_and_revocations(ada, bob, agent, start_peer):
+async def test_a_bundle_must_verify_and_keep_its_root_and_revocations(ada, bob, agent):
     await bob.revoke("bob")
     first, latest = (each["bundle"] for each in bob.server.sent(PUBLISH))
     for bundle in (
@@ -136,7 +138,9 @@ async def test_a_bundle_must_verify_and_keep_its_root_and_revocations(ada, bob, 
     with refused("invalid_argument", "bundle.root_public_key", "base64url"):
         await agent.call(PUBLISH, agent_id="bob", bundle={**latest, "root_public_key": "="})
     with refused("root_changed", "reset_e2ee_identity"):
-        await start_peer("new", "bob")
+        await ada.join("bob")
+    with refused("keys_missing"):
+        await ada.mail("bob")
 
 
 async def test_a_reset_lets_a_new_machine_in(unput, ada, bob, admin, start_peer, clock):
@@ -159,6 +163,34 @@ async def test_a_reset_lets_a_new_machine_in(unput, ada, bob, admin, start_peer,
     await new.send("bob", "ada", "counter 1, under another root")
     await ada.send("ada", "bob")
     assert (len(await ada.mail("ada")), await new.texts("bob")) == (1, ["hello"])
+
+
+async def test_a_vault_that_was_reset_comes_back_only_a_day_later(ada, bob, admin, agent, clock):
+    (publication,) = bob.server.sent(PUBLISH)
+    await ada.send("ada", "bob")
+    await admin.reset_e2ee_identity(
+        agent_id="bob", expected_root_key_id=await bob.root(), reason="By mistake."
+    )
+    with refused("conflict", "has reset"):
+        await bob.join("bob")
+    with refused("keys_missing"):
+        await claim(agent)
+    clock.advance(DAY)
+    assert (await agent.call(PUBLISH, **publication))["one_time_prekey_count"] == 19
+
+
+async def test_prekeys_may_be_signed_anew_by_the_next_key(ada, bob, agent, tenant):
+    async with bob.vault.transaction(str(tenant.tenant_id)) as tx:
+        before = await (await restock(tx, "bob")).bundle(tx)
+        key = await rotate(tx, "bob")
+    fallback, *one_time = (
+        each.model_copy(update={"agent_signing_key_id": key.key_id}).signed_by(key.signer)
+        for each in before.prekeys
+    )
+    renewed = {"fallback_prekey": fallback, "one_time_prekeys": one_time}
+    bundle = before.model_copy(update={"agent_certificate": key.certificate, **renewed})
+    await agent.call(PUBLISH, agent_id="bob", bundle=bundle.model_dump())
+    assert (await claim(agent))["prekey_class"] == "one_time"
 
 
 async def test_getting_marks_nothing_and_the_first_receipt_stands(ada, bob, agent, clock):

@@ -53,7 +53,7 @@ async def test_hooks_make_publish_and_retire_keys_in_the_proxys_vault(
     assert "does not enforce encryption yet" in await hook("SessionStart", *flags)
     await agent.send("hooked", "hooked", "plaintext")
     await take_steps(admin, 0, 2)
-    assert "murmur inbox hooked --mark-read" in await hook("PostToolUse", *flags)
+    assert "which nothing verifies" in await hook("PostToolUse", *flags)
     await agent.mail("hooked")
     await take_steps(admin, 2, 3)
 
@@ -68,6 +68,7 @@ async def test_hooks_make_publish_and_retire_keys_in_the_proxys_vault(
     assert "secret-plan" not in json.dumps(server.requests)
 
 
-async def test_a_session_hears_that_its_id_has_another_vault(hook, enforced, start_peer):
+async def test_a_session_hears_that_its_id_has_another_vault(hook, machine, enforced, start_peer):
     await start_peer("old", "hooked")
     assert "reset_e2ee_identity" in await hook("SessionStart", "--e2ee")
+    assert "another vault" in (machine.cache / "claude.last-run.json").read_text()

@@ -78,9 +78,16 @@ async def test_it_is_tried_once_more(ada, others, clock, mishap):
     assert await others.texts("dee") == ([] if mishap == "closes" else ["news"])
 
 
-async def test_after_an_outage_a_retry_resends_the_same_envelopes(ada, others):
-    ada.server.before["commit_encrypted_broadcast"] = once(refusal("unavailable"))
-    with refused("unavailable"):
+async def test_a_retry_that_overtakes_it_leaves_one_broadcast(ada, others):
+    ada.server.before[DELIVERY] = once(lambda _: ada.broadcast_message(**NEWS))
+    assert (await ada.broadcast_message(**NEWS))["duplicate"]
+    assert await others.texts("bob") == ["news"]
+
+
+@pytest.mark.parametrize("code", ["unavailable", "rate_limited"])
+async def test_after_a_passing_refusal_a_retry_resends_the_same_envelopes(ada, others, code):
+    ada.server.before["commit_encrypted_broadcast"] = once(refusal(code))
+    with refused(code):
         await ada.broadcast_message(**NEWS)
     await ada.broadcast_message(**NEWS)
     puts = ada.server.sent(DELIVERY)

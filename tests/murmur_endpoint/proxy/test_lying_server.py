@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from murmur.clock import DAY, MINUTE, iso
 from murmur.envelopes.header import Header
+from murmur_endpoint.proxy import reading
 from murmur_endpoint.proxy.verifying import FAILED, open_message
-from tests.support.forgery import altered, signed_anew
+from tests.support.forgery import altered, sealed_anew, signed_anew
 from tests.support.proxies import once, refusal, take_steps
 from tests.support.teams import contents, refused
 
@@ -63,6 +64,28 @@ async def test_each_header_field_altered_in_turn(ada, bob, agent, tenant):
     assert await verdict_on(bob, {**stored, "envelope": resigned}) == FAILED
     assert (await bob.e2ee_local_peers())["peers"] == []
     assert await bob.texts("bob") == ["hello"]
+
+
+async def test_a_well_sealed_message_that_breaks_one_rule(ada, bob, agent, tenant, clock):
+    await ada.send("ada", "bob")
+    (stored,) = await stored_for(agent)
+    prekey = bob.server.sent("publish_agent_key_bundle")[0]["bundle"]["fallback_prekey"]
+    for changes in (
+        {"tenant_id": str(uuid4())},
+        {"recipient_id": "cy"},
+        {"recipient_root_key_id": await ada.root()},
+        {"recipient_agent_key_id": await ada.key_of("ada")},
+        {"recipient_prekey_class": "one_time"},
+        {"sender_root_key_id": await bob.root()},
+        {"created_at": iso(clock() + 6 * MINUTE)},
+        {"expires_at": iso(clock())},
+        {"plaintext": "x" * 100_001},
+    ):
+        forged = await sealed_anew(ada, tenant, stored, prekey, **changes)
+        assert (changes.keys(), await verdict_on(bob, forged)) == (changes.keys(), FAILED)
+    sound = await sealed_anew(ada, tenant, stored, prekey)
+    bob.server.after[GET] = once(lambda page: page.update(messages=[sound]))
+    assert await bob.texts("bob") == ["forged"]
 
 
 async def test_each_other_part_altered_in_turn(ada, bob, agent):
@@ -210,17 +233,69 @@ async def test_a_false_claim_is_never_sealed_to(ada, bob, agent, clock):
     assert PUT not in ada.server.tools
 
 
-async def test_a_false_echo_or_audience_is_an_error(ada, bob):
+async def test_a_false_echo_or_audience_is_an_error(ada, bob, agent):
     ada.server.after[PUT] = lambda put: put["message"]["envelope"]["header"].update(thread_id="x")
     with refused("verification_failed", "another envelope"):
         await ada.send("ada", "bob")
-    for lie in (
-        lambda prepared: prepared.update(claims=prepared["claims"] * 2, recipient_count=2),
-        lambda prepared: prepared.update(thread_id="other"),
+    own = await agent.claim_encryption_prekey(sender_id="ada", recipient_id="ada")
+    prepare = "prepare_encrypted_broadcast"
+    for tool, lie in (
+        (prepare, lambda told: told.update(claims=told["claims"] * 2, recipient_count=2)),
+        (prepare, lambda told: told.update(claims=[own])),
+        (prepare, lambda told: told.update(thread_id="other")),
+        ("put_encrypted_broadcast_delivery", lambda told: told.update(recipient_id="cy")),
+        ("commit_encrypted_broadcast", lambda told: told.update(recipient_count=0)),
     ):
-        ada.server.after["prepare_encrypted_broadcast"] = lie
-        with refused("verification_failed", "another broadcast"):
+        ada.server.after[tool] = once(lie)
+        with refused("verification_failed", "The server "):
             await ada.broadcast_message(sender_id="ada", content="x", thread_id="t")
+
+
+async def test_an_agent_of_the_same_vault_cannot_be_replaced(ada, start_peer, admin):
+    await ada.join("cy")
+    await admin.reset_e2ee_identity(
+        agent_id="cy", expected_root_key_id=await ada.root(), reason="The server cheats."
+    )
+    await (await start_peer("impostors", "cy")).send("cy", "ada")
+    with refused("untrusted_peer", "has changed"):
+        await ada.send("ada", "cy")
+    assert await ada.mail("ada") == []
+
+
+async def test_mail_slipped_into_another_thread_makes_no_correspondent(ada, bob, agent, start_peer):
+    await ada.send("ada", "bob", thread_id="t")
+    await bob.mail("bob")
+    await (await start_peer("spies", "spy")).send("spy", "bob", thread_id="t")
+    slipped = {"messages": (await stored_for(agent))[1:]}
+    bob.server.after[GET] = once(lambda page: page.update(slipped))
+    assert contents(await bob.get_messages(agent_id="bob", thread_id="other")) == []
+    assert (await bob.reply(agent_id="bob", thread_id="t", content="x"))["recipients"] == ["ada"]
+
+
+async def test_a_saved_envelope_is_not_resent_to_a_root_that_lost_its_trust(ada, bob):
+    ada.server.before[PUT] = once(refusal("unavailable"))
+    with refused("unavailable"):
+        await ada.send("ada", "bob", idempotency_key="k")
+    await ada.trust("bob", ada)
+    with refused("untrusted_peer"):
+        await ada.send("ada", "bob", idempotency_key="k")
+    assert len(ada.server.sent(PUT)) == 1
+
+
+async def test_a_flood_of_bad_mail_hides_none_that_is_good(ada, bob, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_PASSED", 2)
+    monkeypatch.setattr(reading, "MOST_LISTED", 1)
+    monkeypatch.setattr(reading, "WAIT_PAGE", 1)
+    for _ in range(5):
+        await ada.send("ada", "bob", "lost")
+    await bob.revoke("bob")
+    await ada.send("ada", "bob", "good")
+    pages = [await bob.get_messages(agent_id="bob", limit=1) for _ in range(3)]
+    assert [(contents(page), page["rejected_count"], len(page["rejected"])) for page in pages] == [
+        ([], 2, 1),
+        ([], 2, 1),
+        (["good"], 1, 1),
+    ]
 
 
 async def test_a_false_page_is_not_read_at_all(ada, bob):

@@ -49,7 +49,7 @@ def test_each_hosts_entry_and_the_hooks_name_one_vault(machine, murmur):
 
 def test_going_back_to_plaintext_takes_replace(machine, murmur):
     murmur(*HOSTED, "--codex")
-    assert "another store" not in murmur(*HOSTED, "--e2ee", "--trust-on-first-use")
+    assert "another store" not in murmur("setup", "--user", "--e2ee", "--trust-on-first-use")
     assert codex_entry(machine)["args"][-1] == "--trust-on-first-use"
     for plaintext in (HOSTED, ("setup", "--user", "--local")):
         murmur(*plaintext, fails_with="end-to-end encrypted.*--replace")

@@ -35,6 +35,9 @@ async def test_a_strict_pin_is_pending_until_the_first_contact(wary, bob):
     with refused("untrusted_peer", "murmur e2ee trust --agent bob") as caught:
         await wary.send("wary", "bob")
     assert await bob.root() not in str(caught.value)
+    assert "claim_encryption_prekey" not in wary.server.tools
+    with refused("unknown_agent", "bob"):
+        await wary.send("wary", "bobb")
     pinned = await wary.trust("bob", bob)
     assert (pinned["verification"], pinned["verified_at"]) == ("pending_strict", None)
     assert await mode_of(wary, "bob") == "strict"

@@ -8,10 +8,12 @@ CREATE TABLE root (
 
 -- A token's tenant never changes, whatever a server says later. The one used last is active.
 CREATE TABLE credentials (
-    digest    text PRIMARY KEY,
-    tenant_id text NOT NULL,
-    bound_at  integer NOT NULL,
-    used_at   integer NOT NULL
+    digest       text PRIMARY KEY,
+    tenant_id    text NOT NULL,
+    bound_at     integer NOT NULL,
+    used_at      integer NOT NULL,
+    -- Never cleared, since only the server could say that it has been rolled back.
+    was_enforced integer NOT NULL
 ) STRICT;
 
 CREATE TABLE agents (
@@ -38,6 +40,7 @@ CREATE TABLE prekeys (
     PRIMARY KEY (tenant_id, agent_id, prekey_id),
     FOREIGN KEY (tenant_id, agent_id) REFERENCES agents ON DELETE CASCADE
 ) STRICT;
+CREATE INDEX prekeys_due ON prekeys (expires_at);
 
 -- Of our own agents' keys and of peers'. None is ever deleted.
 CREATE TABLE revocations (
@@ -99,8 +102,9 @@ CREATE TABLE outbox (
     idempotency_key text NOT NULL,
     request_digest  blob NOT NULL,
     thread_id       text NOT NULL,
-    -- Null for a broadcast, whose deliveries have theirs.
+    -- Both are null for a broadcast, whose deliveries have theirs.
     recipient_id    text,
+    message_id      text,
     expires_at      integer NOT NULL,
     receipt         text,
     pending         text,

@@ -35,6 +35,8 @@ CREATE TABLE key_bundles (
     expires_at   bigint NOT NULL,
     -- Its rows in prekeys.
     prekey_count bigint NOT NULL,
+    -- After a reset only the chain and the claimed prekeys are left, should its vault come back.
+    reset_at     bigint,
     PRIMARY KEY (tenant_id, agent_id),
     FOREIGN KEY (tenant_id, agent_id) REFERENCES agents ON DELETE CASCADE
 ) WITH (fillfactor = 50);
@@ -68,10 +70,14 @@ CREATE TABLE sealed_broadcasts (
     committed_at      bigint,
     -- The deadline, or once it is committed the end of its retention.
     expires_at        bigint NOT NULL,
+    -- Of the envelopes that it has so far.
+    content_bytes     bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (broadcast_id, tenant_id),
     UNIQUE (sender_id, tenant_id, idempotency_key)
 );
 CREATE INDEX sealed_broadcasts_due ON sealed_broadcasts (expires_at, tenant_id);
+CREATE INDEX sealed_broadcasts_pending ON sealed_broadcasts (tenant_id, deadline)
+    WHERE committed_at IS NULL;
 
 -- Leave to put one envelope. Storing the message deletes the row.
 CREATE TABLE claims (
@@ -100,7 +106,9 @@ CREATE TABLE claims (
     FOREIGN KEY (broadcast_id, tenant_id) REFERENCES sealed_broadcasts ON DELETE CASCADE
 );
 CREATE INDEX claims_due ON claims (expires_at, tenant_id);
-CREATE INDEX claims_by_broadcast ON claims (broadcast_id) WHERE broadcast_id IS NOT NULL;
+CREATE INDEX claims_by_key ON claims (broadcast_id, idempotency_key) WHERE broadcast_id IS NOT NULL;
+CREATE INDEX claims_by_message ON claims (message_id, broadcast_id)
+    WHERE message_id IS NOT NULL AND broadcast_id IS NOT NULL;
 
 CALL open_to_tenant('e2ee_states', 'SELECT, INSERT, UPDATE');
 CALL open_to_tenant('cutovers', 'SELECT, INSERT, UPDATE');
