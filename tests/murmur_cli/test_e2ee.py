@@ -42,7 +42,7 @@ async def test_the_token_picks_the_tenant(e2ee, machine, ada, start_peer, databa
     assert (await e2ee(ada, "status"))["active_tenant_id"] == str(tenant.tenant_id)
 
 
-async def test_a_change_of_keys_is_published_by_the_proxys_next_call(murmur, e2ee, ada, bob):
+async def test_a_change_of_keys_is_published_by_a_running_proxy(murmur, e2ee, ada, bob):
     rotated = await e2ee(bob, "rotate-agent-key")
     revoked = await murmur.run(
         "e2ee", "revoke-agent-key", "--reason", "x", "--vault-path", bob.path
@@ -51,9 +51,10 @@ async def test_a_change_of_keys_is_published_by_the_proxys_next_call(murmur, e2e
     assert (await e2ee(bob, "replenish"))["one_time_available"] == 20
     public = await e2ee(bob, "export-public")
     assert public["agent_key_revocations"][0]["revoked_signing_key_id"] == rotated["agent_key_id"]
-    await bob.join("bob", "cy")
+    await bob.proxy.presence.tend()
     await ada.send("ada", "bob")
     assert await bob.texts("bob") == ["hello"]
+    await bob.join("cy")
     several = await murmur.run("e2ee", "replenish", "--vault-path", bob.path)
     assert_refused_in_one_line(several, "--agent", "bob, cy", status=2)
 

@@ -147,8 +147,8 @@ async def revoke_agent_key(
         stocked = await managing.revoke_agent_key(tx, request)
     _show(stocked)
     print(
-        f"murmur: Peers still seal to the old key. Have {key.agent_id} call register_agent or "
-        "get_messages now, which publishes this.",
+        "murmur: Peers seal to the old key until a proxy publishes this. Have "
+        f"{key.agent_id} call register_agent now.",
         file=sys.stderr,
     )
 

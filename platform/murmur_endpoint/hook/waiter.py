@@ -95,7 +95,9 @@ class _Waiter:
             if await asyncio.to_thread(self._queue_in_codex, wake_text(unread.count)):
                 return SILENT
         self.budget.refund(before)
-        self.events.record_run("`codex queue` failed. Put a current codex on the hooks' PATH.")
+        self.events.session.record_run(
+            "`codex queue` failed. Put a current codex on the hooks' PATH."
+        )
         return SILENT if self.budget.read().claim else await self._give_up()
 
     async def _until_mail(self) -> Unread:

@@ -29,8 +29,8 @@ TENDING_SECONDS = 15
 class Presence:
     link: Link
     publisher: Publisher
-    # Agents that registered before their tenant took keys.
-    unpublished: set[str] = field(default_factory=set)
+    # The agents that registered through this process, and have not closed.
+    registered: set[str] = field(default_factory=set)
 
     async def register_agent(self, call: Call, request: RegisterAgent) -> RegisteredWithKeys:
         agent_id, own = request.agent_id, call.context
@@ -39,8 +39,7 @@ class Presence:
         registered = await self.link.call("register_agent", Registered, **arguments)
         call.service.store.publish(call.listing_topic)
         published = await self.publisher.enrol(agent_id)
-        if not published:
-            self.unpublished.add(agent_id)
+        self.registered.add(agent_id)
         capability = await self.link.capability()
         async with self.link.vault.transaction(capability.tenant_id) as tx:
             stocked = await replenish_prekeys(tx, ByAgent(agent_id=agent_id))
@@ -55,7 +54,7 @@ class Presence:
     async def close_agent(self, call: Call, request: CloseAgent) -> Closed:
         closed = await self.link.call("close_agent", Closed, **dict(request))
         call.service.store.publish(call.listing_topic)
-        self.unpublished.discard(request.agent_id)
+        self.registered.discard(request.agent_id)
         await self.publisher.retire(request.agent_id)
         return closed
 
@@ -65,11 +64,13 @@ class Presence:
         return await self.link.call("submit_feedback", Submitted, **arguments)
 
     async def keep_tending(self) -> None:
-        """So that a cutover need not wait for an agent's next call, nor expired text linger."""
         while True:
             await asyncio.sleep(TENDING_SECONDS)
-            await self.link.vault.prune()
-            for agent_id in list(self.unpublished):
-                with suppress(MurmurError):
-                    if await self.publisher.publish(agent_id):
-                        self.unpublished.discard(agent_id)
+            await self.tend()
+
+    async def tend(self) -> None:
+        """So that neither a cutover nor a command's revocation waits for an agent's next call."""
+        await self.link.vault.prune()
+        for agent_id in list(self.registered):
+            with suppress(MurmurError):
+                await self.publisher.publish_changes(agent_id)

@@ -53,12 +53,14 @@ class Publisher:
     async def publish(self, agent_id: str) -> bool:
         """Whatever was sent before. False while the tenant takes no keys."""
         self._sent.pop(agent_id, None)
-        return await self._publish_changes(agent_id)
+        return await self.publish_changes(agent_id)
 
     async def keep_up(self, agent_id: str) -> None:
         """Before each send and read. One that cannot do without it fails for its own reason."""
+        if (sent := self._sent.get(agent_id)) and sent.stale_at <= time.monotonic():
+            del self._sent[agent_id]
         with suppress(Refused):
-            await self._publish_changes(agent_id)
+            await self.publish_changes(agent_id)
 
     async def sending(self, sender_id: str, attempt: Callable[[bool], Awaitable[T]]) -> T:
         """Tries once more if a claim expires. The attempt is told which of the two it is."""
@@ -72,13 +74,14 @@ class Publisher:
         await self.publish(sender_id)
         return await attempt(True)
 
-    async def _publish_changes(self, agent_id: str) -> bool:
+    async def publish_changes(self, agent_id: str) -> bool:
         capability = await self._link.capability()
         # Twice if some prekeys turn out to be claimed, and need replacing.
         for _ in range(2):
             async with self._link.vault.transaction(capability.tenant_id) as tx:
                 stock = await prekeys.restock(tx, agent_id)
-                if capability.state == "off" or self._is_fresh(agent_id, stock.edition):
+                sent = self._sent.get(agent_id)
+                if capability.state == "off" or (sent and sent.edition == stock.edition):
                     break
                 bundle = await stock.bundle(tx)
             published = await self._send(agent_id, bundle)
@@ -88,10 +91,6 @@ class Publisher:
                     await prekeys.withdraw(tx, agent_id, published.claimed_prekey_ids)
                     await keyring.set_retired(tx, agent_id, is_retired=False)
         return capability.state != "off"
-
-    def _is_fresh(self, agent_id: str, edition: frozenset[str]) -> bool:
-        sent = self._sent.get(agent_id)
-        return sent is not None and sent.edition == edition and time.monotonic() < sent.stale_at
 
     async def _send(self, agent_id: str, bundle: Bundle) -> Published:
         try:
