@@ -31,7 +31,7 @@ async def test_500_recipients_get_one_copy_each_though_the_worker_is_killed(
     delivery = await platform.started(contracts.broadcast_workflow_id(sent["broadcast_id"]))
     status = await soon(delivery.result(), 90)
 
-    assert status == {"state": "delivered", "recipients": 500, "pending": 0}
+    assert (status["state"], status["recipients"], status["pending"]) == ("delivered", 500, 0)
     assert [copies for (copies,) in await database.rows(COPIES)] == [1] * 500
     assert await database.value("SELECT completed_at FROM broadcasts") is not None
     await save_if_asked(pytestconfig, "broadcast", delivery)
