@@ -1,6 +1,7 @@
 """Putting and getting sealed mail. Getting consumes nothing: a proxy acknowledges what verified."""
 
 import json
+from dataclasses import asdict
 
 from murmur.agents.identity import Identity, acting_as, require
 from murmur.clock import DAY, in_units, iso, iso_or_none
@@ -19,7 +20,7 @@ from murmur.e2ee.models import (
     Stored,
 )
 from murmur.errors import IdempotencyConflict
-from murmur.inbox.messages import Mailbox, Selection, outline
+from murmur.inbox.messages import Mailbox, Selection, mark_read, outline, sequences_of
 from murmur.inbox.models import GetMessages, WaitForMessages
 from murmur.inbox.reading import await_page, reading_as
 from murmur.inbox.sending import sent_with_key
@@ -69,9 +70,10 @@ async def wait_for_encrypted_messages(call: Call, request: WaitForMessages) -> A
 async def acknowledge_encrypted_messages(call: Call, request: Acknowledge) -> Acknowledged:
     async with call.transaction() as tx:
         reader = await acting_as(tx, call.principal, request.agent_id)
-        receipts = await tx.rows(
-            _receipt, SQL.acknowledge, generation=reader.generation, **dict(request)
-        )
+        mailbox = Mailbox(reader.agent_id, reader.generation)
+        sequences = await sequences_of(tx, mailbox, request.message_ids)
+        await mark_read(tx, mailbox, sequences)
+        receipts = await tx.rows(_receipt, SQL.receipts, sequences=sequences, **asdict(mailbox))
     return Acknowledged(updated=len(receipts), receipts=receipts)
 
 
@@ -135,13 +137,7 @@ async def _page(tx: Transaction, reader: Identity, selection: Selection) -> Seal
 
 
 async def _load(tx: Transaction, mailbox: Mailbox, sequences: list[int]) -> list[Stored]:
-    return await tx.rows(
-        _stored,
-        SQL.load,
-        agent_id=mailbox.agent_id,
-        generation=mailbox.generation,
-        sequences=sequences,
-    )
+    return await tx.rows(_stored, SQL.load, sequences=sequences, **asdict(mailbox))
 
 
 def _stored(content: str, sequence: int, read_at: int | None) -> Stored:

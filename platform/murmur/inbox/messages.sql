@@ -51,6 +51,10 @@ WHERE recipient_id = :agent_id AND tenant_id = :tenant_id AND recipient_generati
 RETURNING sequence;
 
 -- name: sequences_of
-SELECT sequence FROM messages
-WHERE message_id = ANY(:message_ids) AND tenant_id = :tenant_id AND recipient_id = :agent_id
-  AND recipient_generation = :generation AND expires_at > :now;
+-- By id first, or a plan made while the table was small would read the whole inbox.
+WITH named AS MATERIALIZED (
+    SELECT recipient_id, recipient_generation, sequence, expires_at FROM messages
+    WHERE message_id = ANY(:message_ids) AND tenant_id = :tenant_id
+)
+SELECT sequence FROM named
+WHERE recipient_id = :agent_id AND recipient_generation = :generation AND expires_at > :now;
