@@ -86,8 +86,8 @@ async def delete_keys(tx: Transaction, agent_id: str, expected_root_key_id: str)
         return False
     if (root := before.chain.root_key_id) != expected_root_key_id:
         raise Conflict(
-            f"The root of '{agent_id}' is {root}, not the one expected. Make sure "
-            "that it is the lost one, and pass it as expected_root_key_id."
+            f"The root of '{agent_id}' is {root}, not the one expected. Make sure that it is "
+            "the lost one, and pass it as expected_root_key_id."
         )
     # First, since this waits for any claim that is taking one of its prekeys.
     await tx.run(SQL.reset, agent_id=agent_id)
@@ -107,7 +107,9 @@ async def _replace(
     ids = [prekey.prekey_id for prekey in one_time]
     found = await tx.rows(_Known, SQL.known_prekeys, prekey_ids=ids, **row)
     known = {each.prekey_id: each.certificate for each in found}
-    changed = [p for p in one_time if known.get(p.prekey_id, "") not in (None, p.model_dump_json())]
+    claimed = [prekey_id for prekey_id, certificate in known.items() if certificate is None]
+    unclaimed = (prekey for prekey in one_time if prekey.prekey_id not in claimed)
+    changed = [each for each in unclaimed if known.get(each.prekey_id) != each.model_dump_json()]
     await tx.run(
         SQL.replace,
         prekey_ids=ids,
@@ -119,7 +121,7 @@ async def _replace(
     )
     if len(ids) > len(known):
         await _check_room(tx, call)
-    return [prekey_id for prekey_id, certificate in known.items() if certificate is None]
+    return claimed
 
 
 def _as_row(agent: Identity, bundle: Bundle) -> dict[str, Value]:

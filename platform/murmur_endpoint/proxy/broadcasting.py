@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from murmur.broadcasts.models import BroadcastMessage
 from murmur.e2ee.errors import BroadcastReleased
-from murmur.e2ee.models import Accepted, Cancelled, Capability, Committed, Prepared
+from murmur.e2ee.models import Accepted, Cancelled, Claim, Committed, Prepared
 from murmur.envelopes.certificates import is_ascending
 from murmur.envelopes.keys import require
 from murmur.errors import Conflict, MurmurError
+from murmur.storage.transaction import Transaction
+from murmur.tenancy.principal import Authority
 from murmur.tools.call import Call
 from murmur.tools.results import Result
 from murmur_endpoint.clients import Refused
@@ -37,7 +39,8 @@ class Broadcasting:
         draft = Draft.of("broadcast", request, request.audience.given().filters(), call.context)
 
         async def attempt(_is_second: bool) -> BroadcastSealed:
-            return await _Broadcast(self.link, await self.link.enforced(), request, draft).attempt()
+            authority = (await self.link.enforced()).caller_authority
+            return await _Broadcast(self.link, authority, request, draft).attempt()
 
         return await self.publisher.sending(draft.sender_id, attempt)
 
@@ -45,12 +48,12 @@ class Broadcasting:
 @dataclass(frozen=True)
 class _Broadcast:
     link: Link
-    capability: Capability
+    authority: Authority
     request: BroadcastMessage
     draft: Draft
 
     async def attempt(self) -> BroadcastSealed:
-        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             entry = await self.draft.find(tx)
         if entry.receipt:
             stored = BroadcastSealed.model_validate_json(entry.receipt)
@@ -89,7 +92,7 @@ class _Broadcast:
             await self.link.call(
                 "cancel_encrypted_broadcast", Cancelled, broadcast_id=prepared.broadcast_id
             )
-        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             for claim in prepared.claims:
                 await self.draft.copy_for(claim.recipient_id, prepared.thread_id).settle(tx, None)
 
@@ -102,7 +105,7 @@ class _Broadcast:
             and self.draft.thread_id in (None, prepared.thread_id),
             "The server prepared another broadcast than was asked for.",
         )
-        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             entry = await self.draft.find(tx)
             saved = entry.pending_as(_Snapshot)
             if saved and saved.broadcast_id == prepared.broadcast_id and not ids:
@@ -110,28 +113,22 @@ class _Broadcast:
                 return saved
             if len(ids) != prepared.recipient_count or entry.receipt:
                 raise BroadcastReleased
-            recipients = []
-            for claim in prepared.claims:
-                mode = await vet(
-                    tx,
-                    Route(claim, claim.recipient_id),
-                    self.capability.caller_authority,
-                    on_first_use=self.link.on_first_use,
-                )
-                recipients.append(
-                    Recipient(recipient_id=claim.recipient_id, verification_mode=mode)
-                )
             snapshot = _Snapshot(
                 broadcast_id=prepared.broadcast_id,
                 thread_id=prepared.thread_id,
-                recipients=recipients,
+                recipients=[await self._recipient(tx, claim) for claim in prepared.claims],
             )
             await self.draft.save(tx, snapshot, prepared.thread_id)
         return snapshot
 
+    async def _recipient(self, tx: Transaction, claim: Claim) -> Recipient:
+        route = Route(claim, claim.recipient_id)
+        mode = await vet(tx, route, self.authority, on_first_use=self.link.on_first_use)
+        return Recipient(recipient_id=claim.recipient_id, verification_mode=mode)
+
     async def _upload(self, route: Route, thread_id: str, mode: Mode) -> None:
         copy = self.draft.copy_for(route.recipient_id, thread_id)
-        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             entry = await copy.find(tx)
             if entry.receipt:
                 return
@@ -171,7 +168,7 @@ class _Broadcast:
             retention_days=committed.retention_days,
             encryption=BroadcastEncryption(recipients=snapshot.recipients),
         )
-        async with self.link.vault.transaction(self.capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             await self.draft.settle(tx, result.model_dump_json())
             for each in snapshot.recipients:
                 await self.draft.copy_for(each.recipient_id, snapshot.thread_id).settle(tx, "{}")

@@ -1,5 +1,7 @@
 """A vault and a server, as one token joins them. What the server says is checked, not believed."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -9,6 +11,7 @@ from murmur.e2ee.models import Capability
 from murmur.envelopes.canonical import PROTOCOL
 from murmur.envelopes.keys import Unverified, require
 from murmur.errors import MurmurError
+from murmur.storage.transaction import Transaction
 from murmur.tenancy.stages import TooEarly
 from murmur.tools.registry import UnknownTool
 from murmur.tools.results import Result
@@ -66,6 +69,9 @@ class Link:
             raise NotEnforced
         return capability
 
-    async def tenant_id(self) -> str:
-        """Without the server, if the vault has met this token."""
-        return await self.vault.bound_tenant() or (await self.capability()).tenant_id
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """In the vault, as the token's tenant. It needs no server once the vault has met that."""
+        tenant_id = self._known.tenant_id if self._known else await self.vault.bound_tenant()
+        async with self.vault.transaction(tenant_id or (await self.capability()).tenant_id) as tx:
+            yield tx

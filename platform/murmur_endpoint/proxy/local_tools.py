@@ -105,7 +105,7 @@ class LocalTools:
             return Fingerprint(root_key_id=(await keyring.own_root(tx)).key_id)
 
     async def e2ee_local_peers(self, call: Call, request: ListPeers) -> Peers:
-        async with self.link.vault.transaction(await self.link.tenant_id()) as tx:
+        async with self.link.transaction() as tx:
             peers, end = await managing.peers(tx), request.offset + request.limit
         return Peers(peers=peers[request.offset : end], next_offset=end if peers[end:] else None)
 
@@ -135,7 +135,7 @@ class LocalTools:
         return await self._run(managing.export_public, request)
 
     async def _run(self, operation: Callable[[Transaction, A], Awaitable[R]], request: A) -> R:
-        async with self.link.vault.transaction(await self.link.tenant_id()) as tx:
+        async with self.link.transaction() as tx:
             return await operation(tx, request)
 
     async def _published(self, stocked: Stocked) -> Stocked:

@@ -41,7 +41,7 @@ class Presence:
         published = await self.publisher.enrol(agent_id)
         self.registered.add(agent_id)
         capability = await self.link.capability()
-        async with self.link.vault.transaction(capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             stocked = await replenish_prekeys(tx, ByAgent(agent_id=agent_id))
         enrolment = Enrolment(**{**dict(stocked), "published": published}, state=capability.state)
         return RegisteredWithKeys(**dict(registered), encryption=enrolment)

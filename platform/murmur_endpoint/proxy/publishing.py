@@ -33,21 +33,20 @@ class Publisher:
 
     async def enrol(self, agent_id: str) -> bool:
         """For an agent that has just registered."""
-        tenant_id = (await self._link.capability()).tenant_id
-        async with self._link.vault.transaction(tenant_id) as tx:
+        async with self._link.transaction() as tx:
             is_new = await keyring.enrol(tx, agent_id)
         try:
             return await self.publish(agent_id)
         except Refused as refusal:
             if is_new and refusal.reason == RootChanged.code:
                 # The id is another vault's, so its mail would only be rejected here.
-                async with self._link.vault.transaction(tenant_id) as tx:
+                async with self._link.transaction() as tx:
                     await keyring.forget(tx, agent_id)
             raise
 
     async def retire(self, agent_id: str) -> None:
         self._sent.pop(agent_id, None)
-        async with self._link.vault.transaction(await self._link.tenant_id()) as tx:
+        async with self._link.transaction() as tx:
             await keyring.set_retired(tx, agent_id, is_retired=True)
 
     async def publish(self, agent_id: str) -> bool:
@@ -78,7 +77,7 @@ class Publisher:
         capability = await self._link.capability()
         # Twice if some prekeys turn out to be claimed, and need replacing.
         for _ in range(2):
-            async with self._link.vault.transaction(capability.tenant_id) as tx:
+            async with self._link.transaction() as tx:
                 stock = await prekeys.restock(tx, agent_id)
                 sent = self._sent.get(agent_id)
                 if capability.state == "off" or (sent and sent.edition == stock.edition):
@@ -87,7 +86,7 @@ class Publisher:
             published = await self._send(agent_id, bundle)
             self._sent[agent_id] = _Sent(stock.edition, time.monotonic() + REPEAT_SECONDS)
             if published.claimed_prekey_ids or stock.key.is_retired:
-                async with self._link.vault.transaction(capability.tenant_id) as tx:
+                async with self._link.transaction() as tx:
                     await prekeys.withdraw(tx, agent_id, published.claimed_prekey_ids)
                     await keyring.set_retired(tx, agent_id, is_retired=False)
         return capability.state != "off"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from murmur.agents.errors import AgentClosed, UnknownAgent
 from murmur.agents.models import Duration, FoundAgent, State
-from murmur.e2ee.models import Capability, Claim, OrchestratorClaim, Put
+from murmur.e2ee.models import Claim, OrchestratorClaim, Put
 from murmur.envelopes.header import Header, delivery_key
 from murmur.envelopes.keys import require
 from murmur.errors import MurmurError
@@ -79,7 +79,8 @@ class Sending:
 
     async def reply(self, call: Call, request: Reply) -> Replied:
         """The vault says who is in the thread. The server could add anyone."""
-        async with self.link.vault.transaction((await self.link.enforced()).tenant_id) as tx:
+        await self.link.enforced()
+        async with self.link.transaction() as tx:
             known = await correspondents(tx, request.agent_id, request.thread_id)
         if not known:
             raise ThreadNotFound(request.thread_id)
@@ -108,7 +109,7 @@ class Sending:
         """Before the claim, which would use up one of the recipient's prekeys for nothing."""
         if self.link.on_first_use:
             return
-        async with self.link.vault.transaction((await self.link.enforced()).tenant_id) as tx:
+        async with self.link.transaction() as tx:
             if await is_known(tx, recipient_id):
                 return
         # A misspelt id deserves its own error.
@@ -117,33 +118,31 @@ class Sending:
 
     async def _send(self, draft: Draft, claiming: Claiming) -> _Receipt:
         async def attempt(is_second: bool) -> _Receipt:
-            capability = await self.link.enforced()
-            async with self.link.vault.transaction(capability.tenant_id) as tx:
+            await self.link.enforced()
+            async with self.link.transaction() as tx:
                 saved = _saved(await draft.find(tx))
                 is_stale = isinstance(saved, Parcel) and (
                     is_second or not await still_trusts_recipient(tx, saved.envelope.header)
                 )
             if saved is None or is_stale:
-                saved = await self._seal(capability, draft, await claiming(), saved)
-            return await self._put(capability, draft, saved)
+                saved = await self._seal(draft, await claiming(), saved)
+            return await self._put(draft, saved)
 
         return await self.publisher.sending(draft.sender_id, attempt)
 
     async def _seal(
-        self, capability: Capability, draft: Draft, route: Route, stale: Parcel | _Receipt | None
+        self, draft: Draft, route: Route, stale: Parcel | _Receipt | None
     ) -> Parcel | _Receipt:
-        async with self.link.vault.transaction(capability.tenant_id) as tx:
+        authority = (await self.link.enforced()).caller_authority
+        async with self.link.transaction() as tx:
             entry = await draft.find(tx)
             if (saved := _saved(entry)) and saved != stale:
                 # A concurrent retry has got further.
                 return saved
-            authority = capability.caller_authority
             mode = await vet(tx, route, authority, on_first_use=self.link.on_first_use)
             return await seal_into_outbox(tx, draft, route, mode, entry)
 
-    async def _put(
-        self, capability: Capability, draft: Draft, saved: Parcel | _Receipt
-    ) -> _Receipt:
+    async def _put(self, draft: Draft, saved: Parcel | _Receipt) -> _Receipt:
         if isinstance(saved, _Receipt):
             return saved.model_copy(update={"duplicate": True})
         put = await self.link.call("put_encrypted_message", Put, **saved.arguments())
@@ -158,12 +157,12 @@ class Sending:
             retention_days=put.retention_days,
             duplicate=put.duplicate,
         )
-        async with self.link.vault.transaction(capability.tenant_id) as tx:
+        async with self.link.transaction() as tx:
             await draft.settle(tx, receipt.model_dump_json())
         return receipt
 
 
 def _saved(entry: Entry) -> Parcel | _Receipt | None:
-    return (
-        _Receipt.model_validate_json(entry.receipt) if entry.receipt else entry.pending_as(Parcel)
-    )
+    if entry.receipt:
+        return _Receipt.model_validate_json(entry.receipt)
+    return entry.pending_as(Parcel)

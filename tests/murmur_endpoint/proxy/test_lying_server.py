@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from murmur.clock import DAY, MINUTE, iso
 from murmur.envelopes.header import Header
-from murmur_endpoint.proxy import reading
+from murmur_endpoint.proxy import finding
 from murmur_endpoint.proxy.verifying import FAILED, open_message
 from tests.support.forgery import altered, sealed_anew, signed_anew
 from tests.support.proxies import once, refusal, take_steps
@@ -283,9 +283,9 @@ async def test_a_saved_envelope_is_not_resent_to_a_root_that_lost_its_trust(ada,
 
 
 async def test_a_flood_of_bad_mail_hides_none_that_is_good(ada, bob, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_PASSED", 2)
-    monkeypatch.setattr(reading, "MOST_LISTED", 1)
-    monkeypatch.setattr(reading, "WAIT_PAGE", 1)
+    monkeypatch.setattr(finding, "MOST_PASSED", 2)
+    monkeypatch.setattr(finding, "MOST_LISTED", 1)
+    monkeypatch.setattr(finding, "WAIT_PAGE", 1)
     for _ in range(5):
         await ada.send("ada", "bob", "lost")
     await bob.revoke("bob")

@@ -1,0 +1,139 @@
+"""Fetches pages of sealed mail and verifies them, looking past what cannot be shown."""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from pydantic import JsonValue
+
+from murmur.envelopes.keys import require
+from murmur.inbox.messages import WAIT_PAGE, Selection
+from murmur.tools.fields import LARGEST_INTEGER
+from murmur.tools.results import Result
+from murmur_endpoint.proxy.link import Link
+from murmur_endpoint.proxy.models import Rejected, VerifiedMessage, VerifiedPage
+from murmur_endpoint.proxy.verifying import SQL, Opened, open_message
+
+# A read looks past this many that it cannot show. The next read of unread mail goes on from there.
+MOST_PASSED = 2000
+MOST_LISTED = 100
+
+
+class _RawPage(Result):
+    """Its messages are left unparsed, so that a malformed one spoils no other."""
+
+    agent_id: str
+    inbox_version: int
+    messages: list[dict[str, JsonValue]]
+    has_more: bool = False
+
+    def sequences(self, agent_id: str, after: int) -> list[int]:
+        given = [message.get("tenant_sequence") for message in self.messages]
+        sequences = [each for each in given if type(each) is int]
+        require(
+            self.agent_id == agent_id
+            and len(sequences) == len(given)
+            and all(earlier < later for earlier, later in pairwise([after, *sequences]))
+            and max(sequences, default=0) <= self.inbox_version <= LARGEST_INTEGER,
+            "The server's page is another agent's, or out of order. Nothing of it was read.",
+        )
+        return sequences
+
+
+@dataclass
+class Finds:
+    inbox_version: int = 0
+    messages: list[VerifiedMessage] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+    rejected_count: int = 0
+    newest_rejected: int = 0
+    passed: int = 0
+    has_more: bool = False
+
+    def add(self, found: Opened | Rejected, selection: Selection) -> None:
+        if isinstance(found, Rejected):
+            self.rejected_count += 1
+            self.newest_rejected = found.sequence
+            if len(self.rejected) < MOST_LISTED:
+                self.rejected.append(found)
+        elif found.is_among(selection):
+            self.messages.append(found.message)
+            return
+        self.passed += 1
+
+    def page(self, agent_id: str) -> VerifiedPage:
+        return VerifiedPage(
+            agent_id=agent_id,
+            inbox_version=self.inbox_version,
+            messages=self.messages,
+            rejected=self.rejected,
+            rejected_count=self.rejected_count,
+            has_more=self.has_more,
+        )
+
+
+@dataclass(frozen=True)
+class Query:
+    agent_id: str
+    selection: Selection
+    session_key: str | None = None
+    consumes: bool = True
+
+    @property
+    def is_plain(self) -> bool:
+        """It takes whatever is unread."""
+        return self.consumes and self.selection == Selection(self.selection.limit, unread_only=True)
+
+
+class Finder:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        # For each agent, how far a flood of rejected mail has been looked through.
+        self._resume_after: dict[str, int] = {}
+
+    def is_midway(self, query: Query) -> bool:
+        return query.is_plain and query.agent_id in self._resume_after
+
+    async def find(self, query: Query) -> Finds:
+        await self._link.enforced()
+        finds, selection = Finds(), query.selection
+        if query.is_plain:
+            selection = replace(selection, after_sequence=self._resume_after.pop(query.agent_id, 0))
+        while True:
+            after = await self._verify_page(query, selection, finds)
+            if finds.messages or not finds.has_more or after == selection.after_sequence:
+                return finds
+            if finds.passed >= MOST_PASSED:
+                if query.is_plain:
+                    self._resume_after[query.agent_id] = after
+                return finds
+            selection = replace(selection, after_sequence=after, limit=WAIT_PAGE)
+
+    async def _verify_page(self, query: Query, selection: Selection, finds: Finds) -> int:
+        """Returns the last sequence that it looked at."""
+        agent_id, after = query.agent_id, selection.after_sequence
+        page = await self._link.call(
+            "get_encrypted_messages",
+            _RawPage,
+            agent_id=agent_id,
+            after_sequence=after,
+            limit=selection.limit,
+            unread_only=selection.unread_only,
+            thread_id=selection.thread_id,
+            session_key=query.session_key,
+        )
+        sequences = page.sequences(agent_id, after)
+        finds.inbox_version, finds.has_more = page.inbox_version, page.has_more
+        async with self._link.transaction() as tx:
+            for sequence, raw in zip(sequences, page.messages, strict=True):
+                if len(finds.messages) == query.selection.limit:
+                    finds.has_more = True
+                    break
+                found = await open_message(
+                    tx, agent_id, sequence, raw, on_first_use=self._link.on_first_use
+                )
+                finds.add(found, selection)
+                after = sequence
+            if query.consumes:
+                ids = [message.message_id for message in finds.messages]
+                await tx.run(SQL.take, agent_id=agent_id, message_ids=ids)
+        return after
