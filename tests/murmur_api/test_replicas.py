@@ -2,9 +2,11 @@
 
 import asyncio
 
+import jwt
 import pytest
 
 from murmur.clock import DAY
+from murmur_api.mcp.abandonment import new_stream_topic
 from tests.support.replicas import INITIALIZE
 from tests.support.teams import contents
 from tests.support.waiting import soon, until_unwatched, until_watched
@@ -84,6 +86,15 @@ async def test_a_new_stream_takes_over_and_delete_ends_it(agent, twin, database,
         assert await soon(remaining(new)) == []
     sql = "SELECT count(*) FROM subscriptions WHERE tenant_id = $1"
     assert await database.value(sql, tenant.tenant_id) == 0
+
+
+async def test_an_older_streams_late_word_ends_no_newer_one(agent, twin):
+    await agent.rpc("resources/subscribe", uri=ADA)
+    session = jwt.decode(agent.http.headers["Mcp-Session-Id"], options={"verify_signature": False})
+    async with twin.stream() as events:
+        twin.replica.store.signals.deliver(new_stream_topic(session["jti"]), 1)
+        await agent.send("ada", "ada")
+        assert await soon(anext(events)) == UPDATED
 
 
 async def test_a_wait_whose_client_has_left_takes_no_mail(agent, replica, twin):

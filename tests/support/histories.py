@@ -13,7 +13,8 @@ async def save_if_asked(config, name, handle):
         history = json.dumps((await handle.fetch_history()).to_json_dict(), separators=(",", ":"))
         # A worker calls itself pid@host.
         anonymous = re.sub(r"\d+@[\w.-]+", "worker", history)
-        (SAVED / f"{label}-{name}.json").write_text(anonymous + "\n")
+        pathless = anonymous.replace(f"{config.rootpath}/", "")
+        (SAVED / f"{label}-{name}.json").write_text(pathless + "\n")
 
 
 async def everything_in(client):

@@ -40,10 +40,15 @@ def abandoning_topics(connection_id: str, request_id: object) -> list[str]:
 
 
 async def unless_abandoned(
-    work: Coroutine[None, None, T], exchange: Exchange, call: Call, topics: Iterable[str]
+    work: Coroutine[None, None, T],
+    exchange: Exchange,
+    call: Call,
+    topics: Iterable[str],
+    since: int = 0,
 ) -> T | None:
     """The work's result, or None if the client disconnects or one of the topics fires first."""
     with call.service.store.signals.watch(call.access) as watch, _rotating(call) as cut_at:
+        watch.since = since
         for topic in topics:
             watch.follow(topic)
         working = asyncio.create_task(work)

@@ -1,5 +1,6 @@
 """POST, GET and DELETE on /mcp."""
 
+import time
 from http import HTTPStatus
 
 from murmur.consent.prompts import ApprovalRequired
@@ -132,9 +133,12 @@ class Endpoint:
             await exchange.end(HTTPStatus.NO_CONTENT)
             return
         # A signal goes to one stream only, so this one takes over from any earlier one.
-        self._service.store.publish(new_stream_topic(claims.jti))
+        # With its time, since an earlier one's word may reach this replica only now.
+        opened_at = time.time_ns() // 1000
+        self._service.store.publish(new_stream_topic(claims.jti), opened_at)
         topics = [ending_topic(claims.jti), new_stream_topic(claims.jti)]
-        await unless_abandoned(_stream(exchange, call, claims.jti), exchange, call, topics)
+        streaming = _stream(exchange, call, claims.jti)
+        await unless_abandoned(streaming, exchange, call, topics, since=opened_at)
         await exchange.end()
 
     def _claims(self, exchange: Exchange, principal: Principal) -> Claims | None:

@@ -29,6 +29,8 @@ class Watch:
         self.access = access
         self.levels: dict[str, int | None] = {}
         self.began_at = time.monotonic()
+        # A passing event may carry its time, and one from before this is ignored.
+        self.since = 0
         self.ended = False
         self._followers = followers
         self._fired: set[str] = set()
@@ -58,6 +60,8 @@ class Watch:
 
     def offer(self, topic: str, level: int | None) -> None:
         seen = self.levels[topic]
+        if seen is None and level is not None and level < self.since:
+            return
         if seen is not None and level is not None:
             if level <= seen:
                 return
