@@ -8,7 +8,8 @@ ON CONFLICT (tenant_id) DO UPDATE SET stage = e2ee_states.stage
 RETURNING stage, trust_policy_version;
 
 -- name: standing
-SELECT stage, trust_policy_version FROM e2ee_states WHERE tenant_id = :tenant_id;
+-- Held, so that whatever is read next is of the same stage.
+SELECT stage, trust_policy_version FROM e2ee_states WHERE tenant_id = :tenant_id FOR SHARE;
 
 -- name: move
 UPDATE e2ee_states SET stage = :stage, trust_policy_version = :trust_policy_version
