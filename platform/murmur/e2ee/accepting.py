@@ -9,7 +9,7 @@ from murmur.e2ee.claims import SQL
 from murmur.e2ee.errors import ClaimExpired
 from murmur.e2ee.models import Claim, PutMessage, Sealed
 from murmur.envelopes.certificates import Chain
-from murmur.envelopes.header import LONGEST_LIFE, Header, Provenance
+from murmur.envelopes.header import Header, Provenance
 from murmur.envelopes.keys import require
 from murmur.envelopes.shapes import SKEW
 from murmur.errors import Conflict
@@ -121,8 +121,7 @@ def _check_times(now: int, header: Header, sender: Chain, claim: Claim) -> None:
         abs(created_at - now) <= SKEW,
         "created_at is over 5 minutes from the server's time. Set this machine's clock.",
     )
-    certificates = (sender.agent_certificate, claim.bundle.agent_certificate, claim.prekey)
-    latest = min(created_at + LONGEST_LIFE, *(each.expiry for each in certificates))
+    latest = claim.latest_expiry(sender.agent_certificate, created_at)
     require(
         max(created_at, now) < header.expiry <= latest,
         "expires_at must be in the future, within 30 days, and within the life of every key.",

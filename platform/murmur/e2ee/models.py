@@ -6,8 +6,14 @@ from pydantic import Field, model_validator
 
 from murmur.agents.models import Duration, State
 from murmur.broadcasts.models import Audience
-from murmur.envelopes.certificates import Bundle, Chain, PrekeyCertificate, PrekeyClass
-from murmur.envelopes.header import Provenance
+from murmur.envelopes.certificates import (
+    AgentCertificate,
+    Bundle,
+    Chain,
+    PrekeyCertificate,
+    PrekeyClass,
+)
+from murmur.envelopes.header import LONGEST_LIFE, Provenance
 from murmur.envelopes.sealing import Envelope
 from murmur.envelopes.shapes import Agent, Id, Name, Positive, PrekeyId, Shape, Time
 from murmur.orchestrators.models import Orchestrator
@@ -72,6 +78,11 @@ class Claim(Result):
     @property
     def prekey(self) -> PrekeyCertificate:
         return next(each for each in self.bundle.prekeys if each.prekey_id == self.prekey_id)
+
+    def latest_expiry(self, sender: AgentCertificate, created_at: int) -> int:
+        """Of an envelope that takes it up, which may outlive none of its keys."""
+        certificates = (sender, self.bundle.agent_certificate, self.prekey)
+        return min(created_at + LONGEST_LIFE, *(each.expiry for each in certificates))
 
     @model_validator(mode="after")
     def _is_of_its_bundle(self) -> Self:

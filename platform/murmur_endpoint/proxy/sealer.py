@@ -6,7 +6,7 @@ from murmur.clock import MINUTE, from_iso, iso
 from murmur.e2ee.errors import ClaimExpired
 from murmur.e2ee.models import Claim
 from murmur.envelopes.canonical import PROTOCOL
-from murmur.envelopes.header import CIPHER_SUITE, LONGEST_LIFE, PADDING_SCHEME, Header
+from murmur.envelopes.header import CIPHER_SUITE, PADDING_SCHEME, Header
 from murmur.envelopes.keys import require
 from murmur.envelopes.sealing import Envelope, seal
 from murmur.envelopes.shapes import SKEW, SMALLEST_BUCKET
@@ -70,7 +70,6 @@ async def seal_into_outbox(
     tx: Transaction, draft: Draft, route: Route, mode: Mode, earlier: Entry
 ) -> Parcel:
     claim, key = route.claim, await agent_key(tx, draft.sender_id)
-    certificates = (key.certificate, claim.bundle.agent_certificate, claim.prekey)
     header = Header(
         protocol=PROTOCOL,
         cipher_suite=CIPHER_SUITE,
@@ -86,7 +85,7 @@ async def seal_into_outbox(
         branch_name=draft.context.branch,
         client=draft.context.client,
         created_at=iso(tx.now),
-        expires_at=iso(min(tx.now + LONGEST_LIFE, *(each.expiry for each in certificates))),
+        expires_at=iso(claim.latest_expiry(key.certificate, tx.now)),
         recipient_root_key_id=claim.bundle.root_key_id,
         recipient_agent_key_id=claim.bundle.agent_key_id,
         recipient_prekey_id=claim.prekey_id,
