@@ -234,3 +234,29 @@ async def test_a_rollback_ends_a_cutover_that_has_not_begun(admin):
     await admin.start_e2ee_cutover(trust_policy_version=1)
     stopped = await admin.transition_e2ee(action="rollback_off", expected_state="off")
     assert stopped["entitlement"]["cutover"]["step"] == "superseded"
+
+
+async def test_the_database_refuses_ciphertext_before_enforcement(admin, agent, database, tenant):
+    await agent.join("ada", "bob")
+    await agent.send("ada", "bob")
+    await take_steps(admin, 0, 2)
+    async with database.connect(RUNTIME_ROLE) as connection:
+        await connection.execute(f"SET murmur.tenant_id = '{tenant.tenant_id}'")
+        with pytest.raises(asyncpg.PostgresError, match="encryption is not enforced"):
+            await connection.execute(
+                "INSERT INTO messages OVERRIDING SYSTEM VALUE SELECT copied.* FROM messages m,"
+                """ jsonb_populate_record(m, '{"entry_kind": "sealed"}') copied"""
+            )
+
+
+async def test_a_reset_ends_the_tenants_waits(admin, bob, start_replica, plain_agent, tenant):
+    other = await start_replica()
+    agent = plain_agent(other.origin, tenant.worker.secret)
+    waiting = asyncio.create_task(
+        agent.wait_for_encrypted_messages(agent_id="bob", timeout_seconds=25)
+    )
+    await until_watched(other.store)
+    await admin.reset_e2ee_identity(
+        agent_id="bob", expected_root_key_id=await bob.root(), reason="A lost laptop."
+    )
+    assert (await soon(waiting))["timed_out"]

@@ -72,3 +72,8 @@ async def test_a_session_hears_that_its_id_has_another_vault(hook, machine, enfo
     await start_peer("old", "hooked")
     assert "reset_e2ee_identity" in await hook("SessionStart", "--e2ee")
     assert "another vault" in (machine.cache / "claude.last-run.json").read_text()
+
+
+async def test_a_variable_turns_encryption_on_as_the_flag_does(hook, machine):
+    machine.environment["MURMUR_E2EE"] = "1"
+    assert "does not enforce encryption yet" in await hook("SessionStart")

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from mcp_types import ElicitResult
 
@@ -81,3 +83,22 @@ async def test_a_host_without_forms_cannot_trust(proxy, bob):
 async def test_it_does_not_start_without_a_token(murmur):
     finished = await murmur.run("e2ee", "proxy", "--url", "http://127.0.0.1:9", "--client", "codex")
     assert_refused_in_one_line(finished, "MURMUR_API_TOKEN")
+
+
+async def test_a_form_stands_alone_and_lapses_unanswered(proxy, bob):
+    shown = asyncio.Event()
+
+    async def absent_person(_context, _form):
+        shown.set()
+        await asyncio.Event().wait()
+
+    async with proxy(on_form=absent_person, MURMUR_APPROVAL_SECONDS="3") as ada:
+        await ada.register_agent(agent_id="ada")
+        trust = {"agent_id": "bob", "root_key_id": await bob.root()}
+        first = asyncio.create_task(ada.e2ee_local_trust_peer(**trust))
+        await soon(shown.wait())
+        with refused("not_approved", "Another prompt"):
+            await ada.e2ee_local_trust_peer(**trust)
+        with refused("not_approved", "within 3 s"):
+            await soon(first)
+        assert (await ada.e2ee_local_peers())["peers"] == []
